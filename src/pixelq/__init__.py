@@ -1,0 +1,43 @@
+"""Learn to play games from their pixels by deep Q-learning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pixelq.errors import PixelqError, TrainingInterrupted
+from pixelq.games import register_games
+
+if TYPE_CHECKING:
+    from pixelq.agent import Agent
+    from pixelq.runs.loading import load
+    from pixelq.training.api import resume, train
+    from pixelq.training.evaluation import Evaluation, evaluate
+
+__all__ = [
+    "Agent",
+    "Evaluation",
+    "PixelqError",
+    "TrainingInterrupted",
+    "evaluate",
+    "load",
+    "resume",
+    "train",
+]
+
+# These bring in torch, which `--help` and the games do without.
+_HOMES = {
+    "Agent": "pixelq.agent",
+    "Evaluation": "pixelq.training.evaluation",
+    "evaluate": "pixelq.training.evaluation",
+    "load": "pixelq.runs.loading",
+    "resume": "pixelq.training.api",
+    "train": "pixelq.training.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pixelq' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+register_games()

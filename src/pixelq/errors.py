@@ -1,0 +1,32 @@
+"""The errors that pixelq raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class PixelqError(Exception):
+    """Something that the user can put right. The message is one line and names the cause."""
+
+
+class EnvironmentFailure(PixelqError):
+    """The environment raised, died, or gave something unusable."""
+
+
+class TrainingInterrupted(KeyboardInterrupt):
+    """A signal stopped training after the run was saved. The message says how to resume."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
+
+
+def unknown(what: str, name: str, valid: Iterable[str]) -> PixelqError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    by_lower_case = {choice.lower(): choice for choice in valid}
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)[0]
+    return PixelqError(f"unknown {what} {name!r}; the nearest is {by_lower_case[nearest]!r}")
+
+
+def describe(error: BaseException) -> str:
+    """Somebody else's error, on one line."""
+    return " ".join(f"{type(error).__name__}: {error}".split())
