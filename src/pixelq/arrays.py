@@ -1,9 +1,10 @@
-"""Array types shared by every layer, and the decorator for compiled loops."""
+"""Array types shared by every layer, saved state, and the decorator for compiled loops."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import numba
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -17,3 +18,23 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def compiled(function: Function) -> Function:
     """Compile on first use, and keep the machine code on disk for the next process."""
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+class StoredArray(Protocol):
+    """An array in a checkpoint. Reading it in place spares a second copy of replay."""
+
+    def read_into(self, array: Array) -> None: ...
+
+
+def fill(live: State, stored: State) -> None:
+    """Overwrite each array in `live` with the stored one of the same name."""
+    for name, value in live.items():
+        if isinstance(value, dict):
+            fill(value, stored[name])
+        elif isinstance(value, np.ndarray):
+            cast(StoredArray, stored[name]).read_into(value)
+
+
+def X(name, default):  # EXPERIMENT
+    import os
+    return type(default)(os.environ.get("X_" + name, default))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pixelq.arrays import Array, State
+from pixelq.arrays import Array, State, fill
 from pixelq.errors import PixelqError, unknown
 from pixelq.games.game import DEATH_REWARD, Game
 from pixelq.games.painter import Painter
@@ -33,26 +33,26 @@ class GameBatch:
         self._course = self._read_course({})
         self._scenes = np.zeros((count, self.game.scene_rows, 3), np.int64)
         self._steps = np.zeros(count, np.int64)
-        self._ended = np.zeros(count, np.bool_)
+        self.ended = np.zeros(count, np.bool_)
         self.scores = np.zeros(count)
 
     def reset(self, random: np.random.Generator, options: Mapping[str, Any] | None = None) -> None:
         self._course = self._read_course(options or {})
         self._games["random"] = random.integers(2**64, size=len(self._games), dtype=np.uint64)
         self._games["course_used"] = 0
-        self._start(np.ones_like(self._ended))
-        self._ended = np.zeros_like(self._ended)
+        self._start(np.ones_like(self.ended))
+        self.ended = np.zeros_like(self.ended)
 
     def step(self, actions: Array) -> tuple[Array, Array, Array]:
         """Returns rewards, terminated and truncated."""
-        points, dead = np.zeros_like(self.scores), np.zeros_like(self._ended)
-        self.game.advance(self._games, ~self._ended, self._course, actions, points, dead)
+        points, dead = np.zeros_like(self.scores), np.zeros_like(self.ended)
+        self.game.advance(self._games, ~self.ended, self._course, actions, points, dead)
         self._steps += 1
         self.scores = self.scores + points
-        if self._ended.any():
-            self._start(self._ended)
+        if self.ended.any():
+            self._start(self.ended)
         truncated = (self._steps >= self._episode_limit) & ~dead
-        self._ended = dead | truncated
+        self.ended = dead | truncated
         return points + DEATH_REWARD * dead, dead, truncated
 
     def draw(self, size: tuple[int, int] | None = None, colour: bool = True) -> Array:
@@ -67,15 +67,14 @@ class GameBatch:
 
     def state(self) -> State:
         return {
-            "games": self._games,
+            "games": self._games.view(np.uint8),
             "steps": self._steps,
-            "ended": self._ended,
+            "ended": self.ended,
             "scores": self.scores,
         }
 
     def restore(self, state: State) -> None:
-        for name, array in self.state().items():
-            array[...] = state[name]
+        fill(self.state(), state)
 
     def _start(self, chosen: Array) -> None:
         self.game.start(self._games, chosen, self._course)

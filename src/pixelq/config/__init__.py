@@ -1,0 +1,1 @@
+"""Validated settings, and the presets and files that they come from."""

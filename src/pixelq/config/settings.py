@@ -1,0 +1,208 @@
+"""Every setting, documented where it is declared. The defaults are the `fast` preset."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from pixelq.config.section import Section
+
+DEFAULT_SECONDS = 120
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0, le=10**12)]
+Side = Annotated[int, Field(ge=1, le=1024)]
+Width = Annotated[int, Field(ge=1, le=4096)]
+
+
+class EnvSettings(Section):
+    id: str = ""
+    """The game or Gymnasium id. The command fills it in; empty for a function."""
+    args: dict[str, JsonValue] = Field(default={})
+    """Keyword arguments for the environment."""
+    pixels: bool = False
+    """Learn from `render()` instead of the observations."""
+    count: int = Field(64, ge=1, le=4096)
+    """Copies played at once."""
+    episode_limit: Count = 0
+    """Cut training episodes after this many steps. 0: the environment's own limit, or 10,000."""
+    stepping: Literal["auto", "serial", "parallel"] = "auto"
+    """Step outside environments in one process or one each. `auto` times them. Same results."""
+
+
+class BudgetSettings(Section):
+    steps: Count = 0
+    """Train for this many environment steps. A seed then repeats exactly."""
+    seconds: float = Field(0, ge=0, le=1e9)
+    """Train for this long; the schedules follow the clock. 120 if no budget is given."""
+    episodes: Count = 0
+    """Train for this many episodes. A seed then repeats exactly."""
+    epochs: int = Field(1, ge=1, le=1000)
+    """Equal parts of the budget. Each starts the exploration and learning-rate schedules again."""
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if sum(map(bool, (self.steps, self.seconds, self.episodes))) > 1:
+            raise ValueError("give only one of budget.steps, budget.seconds and budget.episodes")
+        return self
+
+
+class PictureSettings(Section):
+    size: tuple[Side, Side] | Literal["auto"] = "auto"
+    """[height, width] that the agent sees. `auto` keeps the shape and about 2,300 pixels."""
+    colour: bool = False
+    """Keep red, green and blue, for games whose objects look alike in grey."""
+    threshold: Literal["none", "adaptive", "binary"] = "none"
+    """`adaptive`: Gaussian, on the full frame. `binary`: all that is not black turns white."""
+    remove_background: bool = False
+    """Have the game draw a black sky. For the built-in games."""
+    white: float = Field(0, ge=0)
+    """The observation's value for full brightness. 0: work it out."""
+
+    @model_validator(mode="after")
+    def _thresholds_are_grey(self) -> Self:
+        if self.colour and self.threshold != "none":
+            raise ValueError("picture.threshold needs picture.colour = false")
+        return self
+
+
+class NetworkSettings(Section):
+    kind: Literal["small", "nature", "pooled", "residual", "recurrent", "custom"] = "small"
+    """`small` and `recurrent` also take features. `custom` is your own encoder."""
+    frames: int = Field(2, ge=1, le=64)
+    """Observations stacked into one input."""
+    past_actions: int = Field(4, ge=0, le=64)
+    """How many of its own last actions the agent is shown."""
+    channels: int = Field(16, ge=1, le=512)
+    """Of the first convolution in `small`, `recurrent` and `residual`."""
+    dense: tuple[Width, ...] = Field((128, 128), min_length=1, max_length=8)
+    """Widths of the dense layers."""
+    layer_norm: bool = True
+    """Normalise the first dense layer's output."""
+    dueling: bool = True
+    """Learn a state's value and each action's advantage separately."""
+    whiten: bool = True
+    """Centre and decorrelate pixels, or standardise features. Off: pixels are scaled to 0..1."""
+    init: Literal["default", "normal"] = "default"
+    """Initial weights: PyTorch's, or normal with deviation 0.01."""
+
+
+class ReplaySettings(Section):
+    capacity: int = Field(200_000, ge=1, le=10**10)
+    """Steps remembered."""
+    warmup: Count = 5_000
+    """Random steps before learning starts."""
+    n_step: int = Field(8, ge=1, le=1000)
+    """Rewards summed before the target network's estimate takes over."""
+    priority: Share = 0.6
+    """Replay a step in proportion to its error to this power. 0: uniformly."""
+    correction: Share = 0.5
+    """How much of the bias from priorities is undone at first. It rises to 1 by the end."""
+    sequence: int = Field(16, ge=2, le=1024)
+    """Length of the sequences that make up a `recurrent` network's batch."""
+
+
+class LearningSettings(Section):
+    rewards: Literal["scaled", "raw", "sign", "lin"] = "scaled"
+    """`scaled`: divided by the largest seen. `lin`: +1 a point, -1 a death, +0.1 otherwise."""
+    discount: Share = 0.98
+    """What a reward one step later is worth."""
+    life_loss_ends: bool = False
+    """On Atari, learn as if a lost life ended the episode. Scores stay per game."""
+    batch: int = Field(128, ge=1, le=65_536)
+    """Steps replayed in one update."""
+    steps_per_update: float = Field(64, ge=0.01, le=1e6)
+    """Environment steps for each update."""
+    loss: Literal["huber", "l2"] = "huber"
+    """Huber's, with threshold 1, or the squared error."""
+    optimiser: Literal["adam", "soap"] = "adam"
+    """`soap` is Adam in the eigenbasis of each layer's gradient covariance."""
+    rate: float = Field(1e-3, gt=0, le=1)
+    """The learning rate at the start."""
+    final_rate: Share = 0.0
+    """The learning rate at the end, as a share of `rate`. It falls linearly. 1: constant."""
+    double: bool = True
+    """The online network picks the next action and the target network values it."""
+    average: Count = 100
+    """The saved agent is a moving average of about this many updates' weights. 0: no average."""
+
+
+class TargetSettings(Section):
+    update: Literal["periodic", "dynamic", "none"] = "periodic"
+    """When the target network is copied. `none`: the online network gives its own targets."""
+    interval: int = Field(3200, ge=1, le=10**12)
+    """Environment steps between copies."""
+    slope: float = Field(750, ge=0, le=1e9)
+    """`dynamic` waits interval + slope * (mean return of the last 100 episodes + 1) steps."""
+
+
+class ExplorationSettings(Section):
+    schedule: Literal["linear", "exponential", "sinusoidal"] = "linear"
+    """How epsilon, the chance of a random action, falls."""
+    unit: Literal["percent", "steps", "episodes"] = "percent"
+    """What `length` and `decay` count: percent of the epoch, steps after warm-up, or episodes."""
+    start: Share = 0.03
+    """Epsilon at first."""
+    end: Share = 0.002
+    """Where `linear` ends, and the floor of the others."""
+    length: float = Field(30, gt=0, le=1e12)
+    """Units that `linear` takes to fall, and that `sinusoidal` takes for all its cycles."""
+    decay: float = Field(0.95, gt=0, le=1)
+    """The factor for each unit in `exponential` and `sinusoidal`."""
+    cycles: int = Field(7, ge=1, le=1000)
+    """Mini-epochs of `sinusoidal`. An agent is saved at each minimum."""
+    hold: int = Field(1, ge=1, le=10_000)
+    """The most steps for which a random action is held; short holds are the likeliest."""
+
+    @model_validator(mode="after")
+    def _falls(self) -> Self:
+        if self.end > self.start:
+            raise ValueError("exploration.end must not exceed exploration.start")
+        return self
+
+
+class MachineSettings(Section):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where the network runs. `auto` gives a GPU, if there is one, all but the small networks."""
+    threads: int = Field(0, ge=0, le=1024)
+    """Cores to use. 0: choose. A seed repeats exactly only with the same number."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the picture layers while training. `auto`: bfloat16 where the processor has it."""
+    checkpoint_seconds: float = Field(60, gt=0, le=1e9)
+    """Time between checkpoints. It stretches where saving would take over 2% of the time."""
+
+
+class Settings(Section):
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Decides the initial weights, the training episodes and all exploration."""
+    env: EnvSettings = EnvSettings()
+    budget: BudgetSettings = BudgetSettings()
+    picture: PictureSettings = PictureSettings()
+    network: NetworkSettings = NetworkSettings()
+    replay: ReplaySettings = ReplaySettings()
+    learning: LearningSettings = LearningSettings()
+    target: TargetSettings = TargetSettings()
+    exploration: ExplorationSettings = ExplorationSettings()
+    machine: MachineSettings = MachineSettings()
+
+    @property
+    def sequence(self) -> int:
+        """Consecutive steps in each item of a batch."""
+        return self.replay.sequence if self.network.kind == "recurrent" else 1
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        if self.learning.double and self.target.update == "none":
+            raise ValueError(
+                "learning.double needs a target network: change target.update from 'none', "
+                "or set learning.double = false"
+            )
+        if self.sequence > self.learning.batch:
+            raise ValueError("replay.sequence must not exceed learning.batch")
+        reach = max(self.network.frames, self.network.past_actions) + self.replay.n_step
+        needed = self.env.count * (reach + self.sequence + 2)
+        if self.replay.capacity < needed:
+            raise ValueError(
+                f"replay.capacity must be at least {needed:,} to hold the stacks and n-step "
+                f"returns of env.count = {self.env.count} copies"
+            )
+        return self

@@ -1,0 +1,1 @@
+"""One batched interface over the built-in games, Gymnasium and Atari, and their preprocessing."""

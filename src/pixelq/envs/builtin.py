@@ -1,0 +1,48 @@
+"""The built-in games as a batch, drawn straight at the agent's size where that is possible."""
+
+import numpy as np
+
+from pixelq.arrays import Array, State
+from pixelq.envs.interface import Envs, Step
+from pixelq.envs.pictures import Pictures
+from pixelq.envs.spaces import Features
+from pixelq.games.batch import GameBatch
+from pixelq.games.painter import can_draw_straight
+
+
+class BuiltinEnvs(Envs):
+    def __init__(self, games: GameBatch, preprocessing: Pictures | Features) -> None:
+        self._games, self._preprocessing = games, preprocessing
+        self._actions = np.zeros(len(games.scores), np.int64)
+
+    def reset(self, seed: int) -> Step:
+        self._games.reset(np.random.default_rng(seed))
+        never = np.zeros(len(self._actions), np.bool_)
+        return Step(self._frames(), ~never, np.zeros(len(never)), never, never, self._games.scores)
+
+    def send(self, actions: Array) -> None:
+        self._actions = actions
+
+    def receive(self) -> Step:
+        first = self._games.ended
+        outcome = self._games.step(self._actions)
+        return Step(self._frames(), first, *outcome, self._games.scores)
+
+    def state(self) -> State:
+        return self._games.state()
+
+    def restore(self, state: State) -> None:
+        self._games.restore(state)
+
+    def _frames(self) -> Array:
+        pictures, games = self._preprocessing, self._games
+        if isinstance(pictures, Features):
+            return games.features()
+        straight = pictures.threshold != "adaptive" and can_draw_straight(
+            games.game.screen, pictures.size
+        )
+        drawn = games.draw(pictures.size if straight else None, colour=pictures.planes == 3)
+        drawn = drawn.reshape(*drawn.shape[:3], pictures.planes)
+        if straight:
+            return pictures.finish(drawn.transpose(0, 3, 1, 2))
+        return pictures.finish(np.stack([pictures.shrink(shades) for shades in drawn]))

@@ -1,0 +1,123 @@
+"""Any Gymnasium environment as a batch, in this process or in one process each."""
+
+import multiprocessing
+import signal
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from math import isfinite
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+
+from pixelq.arrays import Array
+from pixelq.envs.interface import Envs, Interface, Step
+from pixelq.errors import EnvironmentFailure, PixelqError, describe
+
+Env = gymnasium.Env[Any, Any]
+Info = dict[str, Any]
+
+
+@contextmanager
+def blaming_the_environment() -> Iterator[None]:
+    try:
+        yield
+    except EnvironmentFailure:
+        raise
+    except PixelqError as error:
+        raise EnvironmentFailure(f"from the environment: {error}") from error
+    except (EOFError, ConnectionError) as error:
+        message = f"the environment's process or connection died ({describe(error)})"
+        raise EnvironmentFailure(message) from error
+    except Exception as error:
+        raise EnvironmentFailure(f"the environment raised {describe(error)}") from error
+
+
+class _Preprocessed(gymnasium.Wrapper[Array, int, Any, Any]):
+    """Runs beside the environment, so that only small frames cross between processes."""
+
+    def __init__(self, make: Callable[[], Env], interface: Interface, limit: int) -> None:
+        if multiprocessing.parent_process():
+            # A terminal signals the whole group, and the parent must save before workers end.
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+        super().__init__(make())
+        self._interface, self._limit, self._steps = interface, limit, 0
+        preprocessing = interface.preprocessing
+        self.observation_space = (
+            gymnasium.spaces.Box(0, 255, preprocessing.frame_shape, np.uint8)
+            if preprocessing.kind == "pictures"
+            else gymnasium.spaces.Box(-np.inf, np.inf, preprocessing.frame_shape)
+        )
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+        self._steps = 0
+        observation, info = self.env.reset(seed=seed)
+        return self._interface.preprocessing(observation), self._kept(info)
+
+    def step(self, action: int) -> tuple[Array, float, bool, bool, Info]:
+        action = int(action) + self._interface.actions.start
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        reward = float(np.asarray(reward, np.float64).item())
+        if not isfinite(reward):
+            raise PixelqError(f"the reward is {reward}")
+        self._steps += 1
+        truncated = (truncated or self._steps >= self._limit) and not terminated
+        frame = self._interface.preprocessing(observation)
+        return frame, reward, bool(terminated), bool(truncated), self._kept(info)
+
+    def _kept(self, info: Info) -> Info:
+        kept: Info = {}
+        if isinstance(score := info.get("score"), int | float | np.number) and isfinite(score):
+            kept["score"] = float(score)
+        if self._interface.masked:
+            actions = self._interface.actions
+            kept["mask"] = actions.mask(info.get("action_mask", np.ones(actions.count)))
+        return kept
+
+
+class OutsideEnvs(Envs):
+    def __init__(
+        self, make: Callable[[], Env], interface: Interface, count: int, limit: int, parallel: bool
+    ) -> None:
+        makers: list[Any] = [partial(_Preprocessed, make, interface, limit)] * count
+        with blaming_the_environment():
+            self._envs = AsyncVectorEnv(makers) if parallel else SyncVectorEnv(makers)
+        self._ended = np.zeros(count, np.bool_)
+        self._actions = np.zeros(count, np.int64)
+
+    def reset(self, seed: int) -> Step:
+        with blaming_the_environment():
+            frames, info = self._envs.reset(seed=seed)
+        never = self._ended = np.zeros_like(self._ended)
+        return Step(frames, ~never, np.zeros(len(never)), never, never, masks=info.get("mask"))
+
+    def send(self, actions: Array) -> None:
+        self._actions = actions
+        if isinstance(self._envs, AsyncVectorEnv):
+            with blaming_the_environment():
+                self._envs.step_async(actions)
+
+    def receive(self) -> Step:
+        with blaming_the_environment():
+            frames, rewards, terminated, truncated, info = (
+                self._envs.step_wait()
+                if isinstance(self._envs, AsyncVectorEnv)
+                else self._envs.step(self._actions)
+            )
+        first, self._ended = self._ended, terminated | truncated
+        scores = np.where(info["_score"], info["score"], np.nan) if "score" in info else None
+        return Step(frames, first, rewards, terminated, truncated, scores, info.get("mask"))
+
+    def close(self) -> None:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # about the step that failed
+                self._envs.close(timeout=5)
+        except Exception:
+            # Gymnasium cannot close once a worker has died.
+            self._envs.closed = True
+            for process in getattr(self._envs, "processes", ()):
+                process.kill()
+                process.join()

@@ -1,0 +1,151 @@
+"""Recognises a picture in whatever form it comes, and turns it into small uint8 planes."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import cv2
+import numpy as np
+from gymnasium import Space, spaces
+from pydantic import Field, PositiveFloat
+
+from pixelq.arrays import Array
+from pixelq.config.section import Section
+from pixelq.config.settings import PictureSettings, Side
+from pixelq.envs.spaces import Part
+from pixelq.errors import PixelqError
+
+SHORTEST_SIDE = 8  # smaller grids are learned as features
+AUTO_PIXELS = 48 * 48
+ADAPTIVE_WINDOW, ADAPTIVE_OFFSET = 11, 2
+
+
+def is_picture(space: Space[Any]) -> bool:
+    if isinstance(space, spaces.Box):
+        # Signed or unbounded floats are measurements unless they have a picture's channels.
+        if len(space.shape) == 2 and not (space.low.min() >= 0 and space.high.max() <= 65_535):
+            return False
+    elif not isinstance(space, spaces.MultiBinary):
+        return False
+    shape = space.shape[-3:]
+    return 2 <= len(space.shape) <= 4 and sorted(shape)[-2] >= SHORTEST_SIDE
+
+
+class Pictures(Section):
+    kind: Literal["pictures"] = "pictures"
+    source: Part
+    channels_first: bool
+    # What the source's channels are: shades to keep apart, or the colours of one picture.
+    channels: Literal["planes", "rgb", "rgba"]
+    black: float = 0
+    white: PositiveFloat = 255
+    size: tuple[Side, Side]
+    planes: int = Field(ge=1, le=1024)
+    threshold: Literal["none", "adaptive", "binary"] = "none"
+
+    @classmethod
+    def of(cls, space: Space[Any], samples: Sequence[Any], settings: PictureSettings) -> Self:
+        """The samples settle what the space leaves open, such as 0..1 floats declared 0..255."""
+        source = Part(shape=space.shape or ())
+        shape = source.shape[-3:]
+        channels_first = len(shape) == 3 and _channels_come_first(shape)
+        seen = np.stack([_channels_last(source.read(one), channels_first) for one in samples])
+        height, width, count = seen.shape[1:]
+        black, white = _value_range(space, seen)
+        white = settings.white or white
+
+        yes_or_no = seen.dtype.kind != "f" and white == 1
+        channels: Literal["planes", "rgb", "rgba"] = "planes"
+        if count == 3 and not yes_or_no:
+            channels = "rgb"
+        elif count == 4 and not yes_or_no and (seen[..., 3] == white).all():
+            channels = "rgba"  # with any transparency, four planes lose nothing
+        return cls(
+            source=source,
+            channels_first=channels_first,
+            channels=channels,
+            black=black,
+            white=white,
+            size=_auto_size(height, width) if settings.size == "auto" else settings.size,
+            planes=count if channels == "planes" else 3 if settings.colour else 1,
+            threshold=settings.threshold,
+        )
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        return (self.planes, *self.size)
+
+    def __call__(self, observation: Any) -> Array:
+        return self.finish(self.shrink(self.shades(observation)))
+
+    def shades(self, observation: Any) -> Array:
+        """(height, width, planes) in uint8, at full size."""
+        picture = _channels_last(self.source.read(observation), self.channels_first)
+        if picture.dtype != np.uint8 or (self.black, self.white) != (0, 255):
+            scaled = (picture.astype(np.float32) - self.black) * (255 / (self.white - self.black))
+            if scaled.min() < -26 or scaled.max() > 281:  # a tenth over is noise, and is clipped
+                raise PixelqError(
+                    f"expected picture values from {self.black:g} to {self.white:g}, got "
+                    f"{picture.min():g} to {picture.max():g}; picture.white sets the top"
+                )
+            picture = scaled.clip(0, 255).round().astype(np.uint8)
+        if self.channels == "planes":
+            return picture
+        picture = np.ascontiguousarray(picture[..., :3])
+        return picture if self.planes == 3 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)[..., None]
+
+    def shrink(self, shades: Array) -> Array:
+        """(planes, height, width) at the agent's size."""
+        frame = np.empty(self.frame_shape, np.uint8)
+        for index in range(self.planes):
+            plane = shades[..., index]
+            if self.threshold == "adaptive":
+                plane = adaptive_threshold(plane)
+            frame[index] = cv2.resize(plane, self.size[::-1], interpolation=cv2.INTER_AREA)
+        return frame
+
+    def finish(self, frames: Array) -> Array:
+        """The step that follows shrinking, for one frame or many."""
+        return (frames > 1) * np.uint8(255) if self.threshold == "binary" else frames
+
+
+def adaptive_threshold(grey: Array) -> Array:
+    method, output = cv2.ADAPTIVE_THRESH_GAUSSIAN_C, cv2.THRESH_BINARY
+    return cv2.adaptiveThreshold(grey, 255, method, output, ADAPTIVE_WINDOW, ADAPTIVE_OFFSET)
+
+
+def _channels_come_first(shape: tuple[int, ...]) -> bool:
+    first, middle, last = shape
+    if min(first, last) >= SHORTEST_SIDE and (first == middle) != (middle == last):
+        return middle == last  # a square board with many planes
+    return first < last
+
+
+def _channels_last(picture: Array, channels_first: bool) -> Array:
+    if picture.ndim == 4:
+        picture = picture[-1]  # a ready-made stack, of which the agent keeps its own
+    if picture.ndim == 2:
+        return picture[..., None]
+    return picture.transpose(1, 2, 0) if channels_first else picture
+
+
+def _value_range(space: Space[Any], seen: Array) -> tuple[float, float]:
+    if not isinstance(space, spaces.Box):
+        return 0, 1
+    low, high = float(space.low.min()), float(space.high.max())
+    darkest, brightest = float(seen.min()), float(seen.max())
+    if not np.isfinite(low):
+        low = 0 if darkest >= 0 else min(darkest, -1)
+    if seen.dtype.kind == "f" and high in (1, 255, np.inf):
+        if brightest > 2:
+            high = 255
+        elif brightest > 0 or high == np.inf:
+            high = 1
+    return low, max(high, 1) if high <= max(low, 0) else high
+
+
+def _auto_size(height: int, width: int) -> tuple[int, int]:
+    scale = min(1, (AUTO_PIXELS / (height * width)) ** 0.5)
+    if scale == 1 and max(height, width) < 32:
+        return height, width
+    rows, columns = (max(SHORTEST_SIDE, 4 * round(side * scale / 4)) for side in (height, width))
+    return rows, columns

@@ -1,0 +1,116 @@
+"""Gymnasium spaces as plain data that an agent file can carry."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Any, Literal, Self
+
+import numpy as np
+from gymnasium import Space, spaces
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from pixelq.arrays import Array
+from pixelq.config.section import Section
+from pixelq.errors import PixelqError
+
+MOST_ACTIONS = 100_000
+LARGEST_CHOICE = 2**24  # float32 holds every whole number up to here
+
+
+class Actions(Section):
+    count: int = Field(ge=1, le=MOST_ACTIONS)
+    start: int = 0
+
+    @classmethod
+    def of(cls, space: Space[Any]) -> Self:
+        if not isinstance(space, spaces.Discrete):
+            why = "these are continuous" if isinstance(space, spaces.Box) else "these are not"
+            raise PixelqError(
+                f"Q-learning picks one of a fixed set of actions, a Discrete space; {why}: {space}"
+            )
+        if space.n > MOST_ACTIONS:
+            raise PixelqError(f"{space} is over the limit of {MOST_ACTIONS:,} actions")
+        return cls(count=int(space.n), start=int(space.start))
+
+    def mask(self, allowed: Any) -> Array:
+        """An action mask as booleans. With no action allowed, as at an episode's end, all are."""
+        mask = np.asarray(allowed, np.bool_)
+        if mask.shape != (self.count,):
+            raise PixelqError(f"expected an action mask of shape ({self.count},), got {mask.shape}")
+        return mask if mask.any() else ~mask
+
+
+class Part(Section):
+    """One array of an observation."""
+
+    path: tuple[int | str, ...] = ()
+    shape: tuple[NonNegativeInt, ...]
+    # For Discrete and MultiDiscrete: how many values each entry has, and the first of them.
+    choices: tuple[PositiveInt, ...] = ()
+    starts: tuple[int, ...] = ()
+
+    def read(self, observation: Any) -> Array:
+        where = "".join(f"[{key!r}]" for key in self.path)
+        try:
+            for key in self.path:
+                observation = observation[key]
+            values = np.asarray(observation)
+        except (LookupError, TypeError, ValueError):
+            values = np.array(None)
+        if values.dtype.kind not in "biuf":
+            got = f"{type(observation).__name__} {observation!r:.60}".replace("\n", "")
+            raise PixelqError(f"expected numbers of shape {self.shape} in observation{where}, got {got}")
+        if values.shape != self.shape:
+            raise PixelqError(f"expected observation{where} of shape {self.shape}, got {values.shape}")
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            raise PixelqError(f"observation{where} holds NaN or infinity")
+        return values
+
+
+class Features(Section):
+    """Turns an observation into a row of floats. A choice stays one number, counted from 0."""
+
+    kind: Literal["features"] = "features"
+    parts: tuple[Part, ...] = Field(min_length=1)
+
+    @classmethod
+    def of(cls, space: Space[Any]) -> Self:
+        return cls(parts=tuple(_parts(space, ())))
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        return (sum(prod(part.shape) for part in self.parts),)
+
+    @property
+    def choices(self) -> list[int]:
+        """For each number in the row: how many values it can take, or 0 for a quantity."""
+        return [n for part in self.parts for n in part.choices or [0] * prod(part.shape)]
+
+    def __call__(self, observation: Any) -> Array:
+        pieces = []
+        for part in self.parts:
+            values = part.read(observation).ravel()
+            if part.choices:
+                values = values - part.starts
+                if ((values < 0) | (values >= part.choices)).any():
+                    raise PixelqError(f"the observation {observation!r:.60} is outside its space")
+            pieces.append(values)
+        return np.concatenate(pieces, dtype=np.float32)
+
+
+def _parts(space: Space[Any], path: tuple[int | str, ...]) -> Iterator[Part]:
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        yield Part(path=path, shape=space.shape)
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        choices = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        if choices.max() > LARGEST_CHOICE:
+            raise PixelqError(f"{space} is over the limit of {LARGEST_CHOICE:,} values")
+        starts = np.ravel(space.start).tolist()
+        yield Part(path=path, shape=space.shape or (), choices=choices.tolist(), starts=starts)
+    elif isinstance(space, spaces.Tuple | spaces.Dict):
+        children = space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        for key, child in children:
+            yield from _parts(child, (*path, key))
+    else:
+        raise PixelqError(
+            f"cannot learn from a {type(space).__name__} observation; --pixels learns from render()"
+        )

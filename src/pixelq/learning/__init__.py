@@ -1,0 +1,1 @@
+"""Networks, targets and losses, exploration, and the update."""

@@ -1,0 +1,127 @@
+"""Layers that keep pictures channels-last and compute in their input's precision."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pixelq.arrays import X
+Pair = tuple[int, int]
+
+
+class Dense(nn.Linear):
+    def forward(self, values: Tensor) -> Tensor:
+        return functional.linear(values, self.weight.to(values.dtype), self.bias.to(values.dtype))
+
+
+class Conv(nn.Module):
+    """A convolution whose weight is stored [out, height, width, in]."""
+
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int, stride: int = 1, padding: Pair = (0, 0)
+    ) -> None:
+        super().__init__()
+        self.stride, self.padding = stride, padding
+        bound = (inputs * kernel**2) ** -0.5
+        self.weight = nn.Parameter(torch.empty(outputs, kernel, kernel, inputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return self.convolve(maps, self.weight, self.bias)
+
+    def convolve(self, maps: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        weight, bias = weight.to(maps.dtype).permute(0, 3, 1, 2), bias.to(maps.dtype)
+        return functional.conv2d(maps, weight, bias, self.stride, self.padding)
+
+
+class PixelConv(Conv):
+    """The first convolution. Scaling or whitening is folded into its weights, not the pixels."""
+
+    mean: Tensor
+    mixing: Tensor
+
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int, stride: int = 1, padding: Pair = (0, 0)
+    ) -> None:
+        super().__init__(inputs, outputs, kernel, stride, padding)
+        self.register_buffer("mean", torch.zeros(inputs))
+        self.register_buffer("mixing", torch.eye(inputs) / 255)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        weight = self.weight @ self.mixing
+        return self.convolve(maps, weight, self.bias - (weight @ self.mean).sum((1, 2)))
+
+    def whiten(self, stacks: Tensor) -> None:
+        """Fit to a sample. This amplifies what changes between frames, such as motion."""
+        tiles = stacks.flatten(0, -2).double()
+        self.mean.copy_(tiles.mean(0))
+        variances, directions = torch.linalg.eigh(torch.atleast_2d(tiles.T.cov()))
+        floor = X("floor",0.003) * variances.max() + 1  # noise and rare directions are not blown up
+        gains = (variances + floor).rsqrt()
+        self.mixing.copy_(directions * gains @ directions.T)
+
+
+class Standardise(nn.Module):
+    """Standardises quantities by their running moments, and turns choices one-hot."""
+
+    mean: Tensor
+    variance: Tensor
+    updates: Tensor
+    quantity_columns: Tensor
+    choice_columns: Tensor
+    choice_offsets: Tensor
+
+    def __init__(self, choices: list[int], enabled: bool) -> None:
+        super().__init__()
+        self.enabled, self.one_hot_width = enabled, sum(choices)
+        sizes = torch.tensor(choices, device="cpu")
+        chosen = sizes > 0
+        self.register_buffer("quantity_columns", torch.where(~chosen)[0], persistent=False)
+        self.register_buffer("choice_columns", torch.where(chosen)[0], persistent=False)
+        self.register_buffer("choice_offsets", (sizes.cumsum(0) - sizes)[chosen], persistent=False)
+        self.register_buffer("mean", torch.zeros(choices.count(0)))
+        self.register_buffer("variance", torch.ones(choices.count(0), dtype=torch.float64))
+        self.register_buffer("updates", torch.zeros(()))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        quantities = rows[:, self.quantity_columns] if self.one_hot_width else rows
+        if self.enabled:
+            deviation = (self.variance.sqrt() + 1e-30).float()
+            quantities = ((quantities - self.mean) / deviation).clamp(-10, 10)
+        if not self.one_hot_width:
+            return quantities
+        hot = rows[:, self.choice_columns].long() + self.choice_offsets
+        one_hot = rows.new_zeros(rows.shape[0], self.one_hot_width).scatter(1, hot, 1.0)
+        return torch.cat([quantities, one_hot], 1)
+
+    def observe(self, rows: Tensor) -> None:
+        quantities = rows[:, self.quantity_columns]
+        self.updates += 1
+        share = 1 / self.updates
+        self.mean.lerp_(quantities.mean(0), share)
+        self.variance.lerp_((quantities - self.mean).double().square().mean(0), share.double())
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first = Conv(channels, channels, 3, padding=(1, 1))
+        self.second = Conv(channels, channels, 3, padding=(1, 1))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        change: Tensor = self.second(self.first(maps.relu()).relu())
+        return maps + change
+
+
+class SamePad(nn.Module):
+    """TensorFlow's SAME padding for the convolution that follows."""
+
+    def __init__(self, kernel: int, stride: int) -> None:
+        super().__init__()
+        self.kernel, self.stride = kernel, stride
+
+    def forward(self, maps: Tensor) -> Tensor:
+        margins = []
+        for side in (maps.shape[3], maps.shape[2]):
+            total = max(self.kernel - (side % self.stride or self.stride), 0)
+            margins += [total // 2, total - total // 2]
+        return functional.pad(maps, margins)

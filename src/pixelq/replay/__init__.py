@@ -1,0 +1,1 @@
+"""Remembered play: each frame stored once, n-step returns, and priorities."""

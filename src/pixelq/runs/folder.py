@@ -1,0 +1,147 @@
+"""The run folder: its lock, settings, metrics and checkpoints."""
+
+import json
+import os
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import filelock
+import tomlkit
+
+from pixelq.arrays import State
+from pixelq.config.settings import Settings
+from pixelq.config.sources import read_toml
+from pixelq.errors import PixelqError
+from pixelq.files import UNFINISHED, cannot, check_version, replacing
+from pixelq.runs.checkpoint import DamagedCheckpoint, open_checkpoint, write_checkpoint
+
+FORMAT = 1
+SETTINGS, METRICS, EVALUATION, LOCK = "settings.toml", "metrics.jsonl", "evaluation.json", ".lock"
+BEST, LATEST, START = "best.safetensors", "latest.safetensors", "start.safetensors"
+
+
+def free_path(env_id: str) -> Path:
+    """Claims runs/NAME-1, or the next number."""
+    name = re.sub(r"[^\w.-]+", "-", env_id.rpartition(":")[2] or "custom")
+    for number in count(1):
+        path = Path("runs", f"{name}-{number}")
+        try:
+            path.mkdir(parents=True)
+        except OSError as error:
+            if not os.path.lexists(path):
+                raise cannot("create", path, error) from error
+        else:
+            return path
+    raise AssertionError
+
+
+def refuse_if_taken(path: Path) -> None:
+    leftovers = (LOCK, SETTINGS + UNFINISHED)
+    if (path / SETTINGS).exists():
+        raise PixelqError(f"{path} already holds a run: resume it, or choose another folder")
+    if path.exists() and (path.is_file() or any(p.name not in leftovers for p in path.iterdir())):
+        raise PixelqError(f"{path} exists and is not an empty folder; choose another")
+
+
+def read_settings_file(path: Path) -> dict[str, Any]:
+    """A settings file that a user or a run wrote. The latter carries a format version."""
+    values = read_toml(path)
+    check_version(path, values.pop("format", FORMAT), FORMAT)
+    return values
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system releases the lock when the process dies, so it is never stale."""
+        with ExitStack() as stack:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(filelock.FileLock(self.path / LOCK, blocking=False))
+            except filelock.Timeout as error:
+                raise PixelqError(f"another process is writing to {self.path}") from error
+            except OSError as error:
+                raise cannot("write", self.path, error) from error
+            yield
+
+    def settings(self) -> Settings:
+        if not (self.path / SETTINGS).is_file():
+            raise PixelqError(f"{self.path} is not a run folder: it has no {SETTINGS}")
+        return Settings.checked(read_settings_file(self.path / SETTINGS))
+
+    def write_settings(self, settings: Settings) -> None:
+        try:
+            text = tomlkit.dumps({"format": FORMAT} | settings.model_dump(mode="json"))
+        except tomlkit.exceptions.ConvertError as error:
+            raise PixelqError(f"env.args holds a value that TOML cannot store: {error}") from error
+        self.write(SETTINGS, text)
+
+    def write(self, name: str, text: str) -> None:
+        with replacing(self.path / name) as file:
+            file.write(text.encode())
+
+    def metrics(self) -> Iterator[dict[str, Any]]:
+        """The complete rows, also while the run is being written."""
+        if (self.path / METRICS).exists():
+            with (self.path / METRICS).open("rb") as file:
+                yield from (json.loads(line) for line in file if line.endswith(b"\n"))
+
+    def add_metrics(self, row: Mapping[str, Any]) -> None:
+        with self._metrics_file() as file:
+            file.write(json.dumps(row, allow_nan=False).encode() + b"\n")
+
+    def rewind(self, state: State | None) -> None:
+        """Drop what was written after this checkpoint, since it is about to happen again."""
+        with self._metrics_file() as file:
+            file.truncate(min(state["metrics_bytes"], file.tell()) if state else 0)
+        for unfinished in self.path.glob(f"*{UNFINISHED}"):
+            unfinished.unlink()
+
+    def write_checkpoint(self, steps: int, state: State, threads: int) -> None:
+        """Keeps the one before, and never more than two on disk."""
+        with self._metrics_file() as file:
+            os.fsync(file.fileno())
+            state = state | {"metrics_bytes": file.tell()}
+        path = self.path / f"checkpoint-{steps:013}.zip"
+        for old in [other for other in self._checkpoints() if other != path][1:]:
+            old.unlink()
+        write_checkpoint(path, state, threads)
+
+    @contextmanager
+    def newest_checkpoint(self) -> Iterator[State | None]:
+        """The newest that is whole, or None if the run never saved one."""
+        damaged: dict[Path, DamagedCheckpoint] = {}
+        with ExitStack() as stack:
+            state = None
+            for path in self._checkpoints():
+                try:
+                    state = stack.enter_context(open_checkpoint(path))
+                    break
+                except DamagedCheckpoint as error:
+                    damaged[path] = error
+            if damaged and state is None:
+                faults = "; ".join(map(str, damaged.values()))
+                raise PixelqError(f"no checkpoint is whole: {faults}. The agent files still open")
+            for broken, fault in damaged.items():
+                warnings.warn(f"{fault}; using {path.name}", stacklevel=1)
+                broken.replace(self.path / "checkpoint.damaged")
+            yield state
+
+    def _checkpoints(self) -> list[Path]:
+        return sorted(self.path.glob("checkpoint-*.zip"), reverse=True)
+
+    @contextmanager
+    def _metrics_file(self) -> Iterator[Any]:
+        try:
+            with (self.path / METRICS).open("ab") as file:
+                yield file
+        except OSError as error:
+            raise cannot("write", self.path / METRICS, error) from error

@@ -1,0 +1,49 @@
+"""Keeps the best agent of a run, judged by its training episodes."""
+
+import math
+
+import torch
+
+from pixelq.arrays import Array, State, fill
+from pixelq.learning.learner import Learner
+from pixelq.training.episodes import WINDOW
+
+CLEARLY = 3  # standard errors
+
+
+class BestAgent:
+    """The newest agent whose recent returns are not clearly below the best ones seen.
+
+    The highest mean alone would reward luck, and pass over the later, better trained agent.
+    """
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self._record: list[float] | None = None  # a mean return, and its standard error
+        self._take(0)
+
+    def consider(self, returns: Array, steps: int) -> None:
+        # The first episodes to finish are the short ones, so only a full window is judged.
+        if len(returns) == WINDOW:
+            mean, error = float(returns.mean()), float(returns.std(ddof=1)) / WINDOW**0.5
+            if self._record is None or mean >= self._record[0]:
+                self._record = [mean, error]
+            if self._record[0] - mean > CLEARLY * math.hypot(error, self._record[1]):
+                return
+        self._take(steps)
+
+    def _take(self, steps: int) -> None:
+        self.steps, self.reward_scale = steps, self._learner.reward_scale
+        self.weights: dict[str, torch.Tensor] = {
+            name: tensor.cpu().clone() for name, tensor in self._learner.average.state_dict().items()
+        }
+
+    def state(self) -> State:
+        return {
+            "about": [self.steps, self.reward_scale, self._record],
+            "weights": {name: tensor.numpy() for name, tensor in self.weights.items()},
+        }
+
+    def restore(self, state: State) -> None:
+        fill(self.state(), state)
+        self.steps, self.reward_scale, self._record = state["about"]

@@ -1,0 +1,89 @@
+"""Fits a run to this computer: device, precision, threads and memory."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+from pixelq.config.settings import Settings
+from pixelq.errors import PixelqError
+from pixelq.learning.network import QNetwork
+from pixelq.replay.buffer import Replay
+
+# On these, launching GPU kernels would take longer than the arithmetic does on the processor.
+SMALL_NETWORKS = ("small", "recurrent")
+MOST_THREADS_FOR_SMALL = 4
+WEIGHT_COPIES = 10  # online, target, average, best, gradients and the optimiser's moments
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def cores(requested: int = 0) -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return requested or min(allowed or 1, psutil.cpu_count(logical=False) or 1)
+
+
+def device_for(settings: Settings) -> torch.device:
+    wanted = settings.machine.device
+    if wanted == "cuda" and not torch.cuda.is_available():
+        raise PixelqError("machine.device = 'cuda', but PyTorch finds no CUDA device")
+    if wanted == "auto":
+        large = settings.network.kind not in SMALL_NETWORKS
+        wanted = "cuda" if large and torch.cuda.is_available() else "cpu"
+    return torch.device(wanted)
+
+
+def precision_for(settings: Settings, is_picture: bool, device: torch.device) -> torch.dtype:
+    if not is_picture or settings.network.kind == "custom":
+        return torch.float32
+    wanted = settings.machine.precision
+    # Without these instructions bfloat16 is emulated, and far slower than float32.
+    native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return torch.bfloat16 if wanted == "bfloat16" or (wanted == "auto" and native) else torch.float32
+
+
+def network_threads(kind: str, is_picture: bool, available: int, shared: bool) -> int:
+    """`shared`: the environments work at the same time, and get half of the cores."""
+    if not is_picture:
+        return 1
+    threads = max(1, available // 2) if shared else available
+    return min(threads, MOST_THREADS_FOR_SMALL) if kind in SMALL_NETWORKS else threads
+
+
+@contextmanager
+def borrowed_torch(threads: int) -> Iterator[None]:
+    """Leaves the caller's thread count and random numbers as they were."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def available_memory() -> int:
+    available: int = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # no container, or no limit on it
+        return min(available, int(CONTAINER_LIMIT.read_text()))
+    return available
+
+
+def check_memory(settings: Settings, outline: QNetwork) -> None:
+    layout, available = outline.layout, available_memory()
+    slot = Replay.slot_bytes(layout)
+    inputs = settings.learning.batch + settings.env.count
+    needs = {
+        ("replay", "replay.capacity or picture.size"): settings.replay.capacity * slot,
+        ("the network", "network.dense or picture.size"): WEIGHT_COPIES
+        * sum(4 * tensor.numel() for tensor in outline.state_dict().values()),
+        ("a batch", "learning.batch or network.frames"): 16 * inputs * layout.frames * slot,
+    }
+    if sum(needs.values()) > available:
+        (part, setting), size = max(needs.items(), key=lambda need: need[1])
+        raise PixelqError(
+            f"{part} needs {size / 1e9:,.1f} GB of memory and {available / 1e9:,.1f} GB is "
+            f"available; lower {setting}"
+        )

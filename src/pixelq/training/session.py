@@ -1,0 +1,158 @@
+"""Runs the loop in a run folder: writes metrics and agents, saves, and stops safely."""
+
+import shlex
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+
+import torch
+from zstandard import ZstdError
+
+from pixelq.agent import Agent
+from pixelq.arrays import State
+from pixelq.envs.interface import Envs
+from pixelq.errors import EnvironmentFailure, PixelqError, TrainingInterrupted, describe
+from pixelq.learning.encoders import NamedEncoder
+from pixelq.runs.agent_file import Weights, write_agent
+from pixelq.runs.folder import BEST, LATEST, RunFolder
+from pixelq.training import machine
+from pixelq.training.best import BestAgent
+from pixelq.training.loop import Metrics, Trainer
+from pixelq.training.plan import Plan
+from pixelq.training.seeds import Use, derived
+
+Callback = Callable[[Metrics], object]
+SAVING_SHARE = 0.02
+
+
+@contextmanager
+def open_session(plan: Plan, start: Agent | None) -> Iterator["Session"]:
+    settings, source = plan.settings, plan.source
+    cores = machine.cores(settings.machine.threads)
+    is_picture = plan.interface.preprocessing.kind == "pictures"
+    # Not by `env.stepping`, which may follow a timing, while a seed must repeat exactly.
+    threads = machine.network_threads(settings.network.kind, is_picture, cores, not source.is_builtin)
+    with (
+        closing(source.open(plan.interface, settings.env.count, cores)) as envs,
+        machine.borrowed_torch(threads),
+    ):
+        yield Session(plan, envs, start, cores)
+
+
+class Session:
+    def __init__(self, plan: Plan, envs: Envs, start: Agent | None, cores: int) -> None:
+        self._plan, self._cores = plan, cores
+        settings = plan.settings
+        torch.manual_seed(derived(settings.seed, Use.WEIGHTS))
+        network = plan.description.new_network(plan.encoder)
+        if start:
+            network.load_state_dict(start.network.state_dict())
+        device = machine.device_for(settings)
+        network.precision = machine.precision_for(settings, network.layout.is_picture, device)
+        self.trainer = Trainer(settings, envs, network.to(device), pretrained=start is not None)
+        if start:
+            self.trainer.learner.notice_rewards(start.description.reward_scale)
+        self._best = BestAgent(self.trainer.learner)
+
+    def restore(self, state: State, folder: RunFolder) -> None:
+        try:
+            self.trainer.restore(state["trainer"])
+            self._best.restore(state["best"])
+        except (LookupError, ValueError, TypeError, AttributeError, ZstdError) as error:
+            raise PixelqError(
+                f"the checkpoint in {folder.path} does not fit its settings ({describe(error)})"
+            ) from error
+
+    def run(self, folder: RunFolder, callback: Callback | None) -> None:
+        trainer = self.trainer
+        interval = self._plan.settings.machine.checkpoint_seconds
+        next_save, saved_steps = time.perf_counter() + interval, trainer.counters.steps
+        hint = self._resume_hint(folder)
+
+        with _signals_noted() as signals:
+            try:
+                for events in trainer.run():
+                    if events.mini_epoch:
+                        self._write_latest(folder, f"mini-epoch-{events.mini_epoch}.safetensors")
+                    if events.metrics:
+                        self._best.consider(trainer.recent.returns, trainer.counters.steps)
+                        folder.add_metrics(events.metrics)
+                        if callback:
+                            self._call(callback, events.metrics, folder)
+                    if signals:
+                        break
+                    if (started := time.perf_counter()) >= next_save:
+                        self._save(folder)
+                        now, saved_steps = time.perf_counter(), trainer.counters.steps
+                        next_save = now + max(interval, (now - started) / SAVING_SHARE)
+            except EnvironmentFailure as error:
+                self._save(folder)
+                if not signals:  # else the signal that reached us has reached its workers too
+                    raise EnvironmentFailure(f"{error}. {hint}") from error
+            else:
+                if trainer.counters.steps != saved_steps or not (folder.path / BEST).exists():
+                    self._save(folder)
+        if signals:
+            raise TrainingInterrupted(f"Stopped at step {trainer.counters.steps:,}. {hint}", signals[0])
+
+    def _call(self, callback: Callback, metrics: Metrics, folder: RunFolder) -> None:
+        try:
+            callback(metrics)
+        except BaseException:
+            self._save(folder)
+            raise
+
+    def _resume_hint(self, folder: RunFolder) -> str:
+        env_id, encoder, path = self._plan.settings.env.id, self._plan.encoder, str(folder.path)
+        if env_id and (encoder is None or isinstance(encoder, NamedEncoder)):
+            words = ["pixelq", "resume", f"./{path}" if path.startswith("-") else path]
+            words += ["--env", env_id] if ":" in env_id else []
+            command = shlex.join(words + (["--encoder", encoder.name] if encoder else []))
+        else:
+            again = ", env=..." * (not env_id or ":" in env_id) + ", encoder=..." * (encoder is not None)
+            command = f"pixelq.resume({path!r}{again})"
+        return f"The run is saved; to go on: {command}"
+
+    def _save(self, folder: RunFolder) -> None:
+        """Agents first: once the last checkpoint exists, a resume has nothing left to write."""
+        best = self._best
+        self._write_latest(folder, LATEST)
+        self._write(folder, BEST, best.weights, best.steps, best.reward_scale)
+        state = {
+            "interface": self._plan.interface.model_dump(mode="json"),
+            "trainer": self.trainer.state(),
+            "best": best.state(),
+        }
+        folder.write_checkpoint(self.trainer.counters.steps, state, self._cores)
+
+    def _write_latest(self, folder: RunFolder, name: str) -> None:
+        learner, steps = self.trainer.learner, self.trainer.counters.steps
+        self._write(folder, name, learner.average.state_dict(), steps, learner.reward_scale)
+
+    def _write(
+        self, folder: RunFolder, name: str, weights: Weights, steps: int, scale: float
+    ) -> None:
+        description = self._plan.description.model_copy(update={"steps": steps, "reward_scale": scale})
+        write_agent(folder.path / name, description, weights)
+
+
+@contextmanager
+def _signals_noted() -> Iterator[list[int]]:
+    """The first Ctrl-C or SIGTERM asks for a clean stop. A second Ctrl-C stops at once."""
+    noted: list[int] = []
+
+    def note(number: int, frame: object) -> None:
+        if noted and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        noted.append(number)
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield noted
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
