@@ -55,7 +55,9 @@ def test_passes_check_env(game, observation):
     check_env(make(game, observation=observation, render_mode="rgb_array").unwrapped)
 
 
-@pytest.mark.parametrize(("game", "shape"), [("flappy", (512, 288, 3)), ("pixelcopter", (48, 48, 3))])
+@pytest.mark.parametrize(
+    ("game", "shape"), [("flappy", (512, 288, 3)), ("pixelcopter", (48, 48, 3))]
+)
 def test_frames_are_full_rgb_by_default(game, shape):
     frame, _ = make(game).reset(seed=0)
     assert (frame.shape, frame.dtype) == (shape, np.uint8)

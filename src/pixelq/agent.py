@@ -68,7 +68,9 @@ class Player:
     ) -> Array:
         history = self._history
         history.add(frames, first, self._actions, masks, self._memories)
-        self.q_values[playing], memories = self._network.predict(history.inputs(history.slots()[playing]))
+        self.q_values[playing], memories = self._network.predict(
+            history.inputs(history.slots()[playing])
+        )
         if memories is not None:
             self._memories[playing] = memories
         if masks is not None:  # copies that are no longer playing must still act legally

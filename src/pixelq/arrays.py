@@ -33,8 +33,3 @@ def fill(live: State, stored: State) -> None:
             fill(value, stored[name])
         elif isinstance(value, np.ndarray):
             cast(StoredArray, stored[name]).read_into(value)
-
-
-def X(name, default):  # EXPERIMENT
-    import os
-    return type(default)(os.environ.get("X_" + name, default))

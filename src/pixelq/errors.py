@@ -11,6 +11,14 @@ class PixelqError(Exception):
 class EnvironmentFailure(PixelqError):
     """The environment raised, died, or gave something unusable."""
 
+    @property
+    def from_its_code(self) -> bool:
+        """Whether the cause is the environment's own exception, whose traceback would help."""
+        cause: BaseException | None = self
+        while isinstance(cause, PixelqError):
+            cause = cause.__cause__
+        return cause is not None and not isinstance(cause, EOFError | ConnectionError)
+
 
 class TrainingInterrupted(KeyboardInterrupt):
     """A signal stopped training after the run was saved. The message says how to resume."""

@@ -24,10 +24,10 @@ class Section(BaseModel):
         return value
 
     @classmethod
-    def keys(cls) -> Iterator[str]:
+    def dotted_keys(cls) -> Iterator[str]:
         for name, field in cls.model_fields.items():
             if isinstance(field.default, Section):
-                yield from (f"{name}.{key}" for key in field.default.keys())  # noqa: SIM118
+                yield from (f"{name}.{key}" for key in field.default.dotted_keys())
             else:
                 yield name
 
@@ -42,8 +42,10 @@ class Section(BaseModel):
         if fault["type"] == "extra_forbidden":
             if isinstance(given, dict) and given:
                 key = f"{key}.{next(iter(given))}"
-            same_name = [known for known in cls.keys() if known.endswith(f".{fault['loc'][-1]}")]
-            raise unknown("setting", key, same_name or cls.keys())
+            same_name = [
+                known for known in cls.dotted_keys() if known.endswith(f".{fault['loc'][-1]}")
+            ]
+            raise unknown("setting", key, same_name or cls.dotted_keys())
         if fault["type"] == "literal_error":
             choices = fault["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
             raise PixelqError(f"{unknown(key, str(given), choices)} (of {', '.join(choices)})")

@@ -70,7 +70,7 @@ class NetworkSettings(Section):
     """`small` and `recurrent` also take features. `custom` is your own encoder."""
     frames: int = Field(2, ge=1, le=64)
     """Observations stacked into one input."""
-    past_actions: int = Field(4, ge=0, le=64)
+    past_actions: int = Field(8, ge=0, le=64)
     """How many of its own last actions the agent is shown."""
     channels: int = Field(16, ge=1, le=512)
     """Of the first convolution in `small`, `recurrent` and `residual`."""
@@ -91,7 +91,7 @@ class ReplaySettings(Section):
     """Steps remembered."""
     warmup: Count = 5_000
     """Random steps before learning starts."""
-    n_step: int = Field(8, ge=1, le=1000)
+    n_step: int = Field(6, ge=1, le=1000)
     """Rewards summed before the target network's estimate takes over."""
     priority: Share = 0.6
     """Replay a step in proportion to its error to this power. 0: uniformly."""
@@ -114,13 +114,15 @@ class LearningSettings(Section):
     """Environment steps for each update."""
     loss: Literal["huber", "l2"] = "huber"
     """Huber's, with threshold 1, or the squared error."""
-    optimiser: Literal["adam", "soap"] = "adam"
+    optimiser: Literal["soap", "adam"] = "soap"
     """`soap` is Adam in the eigenbasis of each layer's gradient covariance."""
-    rate: float = Field(1e-3, gt=0, le=1)
+    weight_decay: float = Field(0.4, ge=0, le=1)
+    """Each update shrinks the weights by this times the learning rate."""
+    rate: float = Field(4e-3, gt=0, le=1)
     """The learning rate at the start."""
     final_rate: Share = 0.0
     """The learning rate at the end, as a share of `rate`. It falls linearly. 1: constant."""
-    double: bool = True
+    double: bool = False
     """The online network picks the next action and the target network values it."""
     average: Count = 100
     """The saved agent is a moving average of about this many updates' weights. 0: no average."""
@@ -129,7 +131,7 @@ class LearningSettings(Section):
 class TargetSettings(Section):
     update: Literal["periodic", "dynamic", "none"] = "periodic"
     """When the target network is copied. `none`: the online network gives its own targets."""
-    interval: int = Field(3200, ge=1, le=10**12)
+    interval: int = Field(1600, ge=1, le=10**12)
     """Environment steps between copies."""
     slope: float = Field(750, ge=0, le=1e9)
     """`dynamic` waits interval + slope * (mean return of the last 100 episodes + 1) steps."""
@@ -166,7 +168,12 @@ class MachineSettings(Section):
     threads: int = Field(0, ge=0, le=1024)
     """Cores to use. 0: choose. A seed repeats exactly only with the same number."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the picture layers while training. `auto`: bfloat16 where the processor has it."""
+    """Of the picture layers and SOAP in training. `auto`: bfloat16 where the processor has it."""
+
+
+class SavingSettings(Section):
+    agent_steps: Count = 0
+    """Also write the latest agent every this many steps. 0: only with each checkpoint."""
     checkpoint_seconds: float = Field(60, gt=0, le=1e9)
     """Time between checkpoints. It stretches where saving would take over 2% of the time."""
 
@@ -182,6 +189,7 @@ class Settings(Section):
     learning: LearningSettings = LearningSettings()
     target: TargetSettings = TargetSettings()
     exploration: ExplorationSettings = ExplorationSettings()
+    saving: SavingSettings = SavingSettings()
     machine: MachineSettings = MachineSettings()
 
     @property

@@ -12,30 +12,30 @@ from pixelq.games.painter import can_draw_straight
 
 class BuiltinEnvs(Envs):
     def __init__(self, games: GameBatch, preprocessing: Pictures | Features) -> None:
-        self._games, self._preprocessing = games, preprocessing
+        self.games, self._preprocessing = games, preprocessing
         self._actions = np.zeros(len(games.scores), np.int64)
 
     def reset(self, seed: int) -> Step:
-        self._games.reset(np.random.default_rng(seed))
+        self.games.reset(np.random.default_rng(seed))
         never = np.zeros(len(self._actions), np.bool_)
-        return Step(self._frames(), ~never, np.zeros(len(never)), never, never, self._games.scores)
+        return Step(self.frames(), ~never, np.zeros(len(never)), never, never, self.games.scores)
 
     def send(self, actions: Array) -> None:
         self._actions = actions
 
     def receive(self) -> Step:
-        first = self._games.ended
-        outcome = self._games.step(self._actions)
-        return Step(self._frames(), first, *outcome, self._games.scores)
+        first = self.games.ended
+        outcome = self.games.step(self._actions)
+        return Step(self.frames(), first, *outcome, self.games.scores)
 
     def state(self) -> State:
-        return self._games.state()
+        return self.games.state()
 
     def restore(self, state: State) -> None:
-        self._games.restore(state)
+        self.games.restore(state)
 
-    def _frames(self) -> Array:
-        pictures, games = self._preprocessing, self._games
+    def frames(self) -> Array:
+        pictures, games = self._preprocessing, self.games
         if isinstance(pictures, Features):
             return games.features()
         straight = pictures.threshold != "adaptive" and can_draw_straight(

@@ -53,7 +53,7 @@ class Step(NamedTuple):
 
 
 class Envs(ABC):
-    """Copies of one environment. Actions count from 0. Slow copies work between send and receive."""
+    """Copies of one environment. Actions count from 0. Work may go on until `receive`."""
 
     @abstractmethod
     def reset(self, seed: int) -> Step: ...

@@ -43,7 +43,9 @@ def _find(env_id: str) -> gymnasium.envs.registration.EnvSpec:
         try:
             import_module(module)
         except Exception as error:
-            raise PixelqError(f"cannot import {module!r} for {env_id}: {describe(error)}") from error
+            raise PixelqError(
+                f"cannot import {module!r} for {env_id}: {describe(error)}"
+            ) from error
     if name not in gymnasium.registry:
         if find_spec("ale_py"):
             import_module("ale_py")

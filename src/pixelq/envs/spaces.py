@@ -58,9 +58,13 @@ class Part(Section):
             values = np.array(None)
         if values.dtype.kind not in "biuf":
             got = f"{type(observation).__name__} {observation!r:.60}".replace("\n", "")
-            raise PixelqError(f"expected numbers of shape {self.shape} in observation{where}, got {got}")
+            raise PixelqError(
+                f"expected numbers of shape {self.shape} in observation{where}, got {got}"
+            )
         if values.shape != self.shape:
-            raise PixelqError(f"expected observation{where} of shape {self.shape}, got {values.shape}")
+            raise PixelqError(
+                f"expected observation{where} of shape {self.shape}, got {values.shape}"
+            )
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise PixelqError(f"observation{where} holds NaN or infinity")
         return values

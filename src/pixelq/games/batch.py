@@ -40,8 +40,8 @@ class GameBatch:
         self._course = self._read_course(options or {})
         self._games["random"] = random.integers(2**64, size=len(self._games), dtype=np.uint64)
         self._games["course_used"] = 0
-        self._start(np.ones_like(self.ended))
-        self.ended = np.zeros_like(self.ended)
+        self.ended = np.ones_like(self.ended)
+        self.start_ended()
 
     def step(self, actions: Array) -> tuple[Array, Array, Array]:
         """Returns rewards, terminated and truncated."""
@@ -50,7 +50,7 @@ class GameBatch:
         self._steps += 1
         self.scores = self.scores + points
         if self.ended.any():
-            self._start(self.ended)
+            self.start_ended()
         truncated = (self._steps >= self._episode_limit) & ~dead
         self.ended = dead | truncated
         return points + DEATH_REWARD * dead, dead, truncated
@@ -76,10 +76,11 @@ class GameBatch:
     def restore(self, state: State) -> None:
         fill(self.state(), state)
 
-    def _start(self, chosen: Array) -> None:
-        self.game.start(self._games, chosen, self._course)
-        self._steps[chosen] = 0
-        self.scores = np.where(chosen, 0.0, self.scores)
+    def start_ended(self) -> None:
+        self.game.start(self._games, self.ended, self._course)
+        self._steps[self.ended] = 0
+        self.scores = np.where(self.ended, 0.0, self.scores)
+        self.ended = np.zeros_like(self.ended)
 
     def _read_course(self, options: Mapping[str, Any]) -> tuple[Array, ...]:
         known = self.game.course_options

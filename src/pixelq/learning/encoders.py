@@ -7,10 +7,9 @@ from pkgutil import resolve_name
 import torch
 from torch import Tensor, nn
 
-from pixelq.arrays import X
 from pixelq.config.settings import NetworkSettings
 from pixelq.errors import PixelqError, describe
-from pixelq.learning.layers import Conv, PixelConv, Residual, SamePad, Standardise
+from pixelq.learning.layers import Conv, Magnitude, PixelConv, Residual, SamePad, Standardise
 from pixelq.replay.history import InputLayout
 
 # A module, or a function that makes one from the shape of a single input.
@@ -62,7 +61,7 @@ class Encoder(nn.Module):
 class PictureEncoder(Encoder):
     def __init__(self, settings: NetworkSettings, layout: InputLayout) -> None:
         super().__init__()
-        self._whitens = settings.whiten
+        self._settings = settings
         self.layers = nn.Sequential(*_picture_layers(settings, layout))
         self.width = _output_width(self, (*layout.grid, layout.frames * layout.depth))
 
@@ -71,8 +70,9 @@ class PictureEncoder(Encoder):
         return maps.permute(0, 2, 3, 1).flatten(1)
 
     def calibrate(self, stacks: Tensor) -> None:
-        if self._whitens:
-            next(layer for layer in self.layers if isinstance(layer, PixelConv)).whiten(stacks)
+        if self._settings.whiten:
+            first = next(layer for layer in self.layers if isinstance(layer, PixelConv))
+            first.whiten(stacks, self._settings.frames)
 
 
 class FeatureEncoder(Encoder):
@@ -173,7 +173,7 @@ def _picture_layers(settings: NetworkSettings, layout: InputLayout) -> list[nn.M
         first = PixelConv(depth, channels, 3, padding=(1, 1))
         rows, columns = sides
     down, across = (int(side % 2 == 0 or side == 1) for side in (rows, columns))
-    second = Conv(channels, X("c2",channels), 3, 2, padding=(down, across))
+    second = Conv(channels, channels, 3, 2, padding=(down, across))
     if settings.kind == "residual":
-        return [first, relu, second, Residual(channels), Residual(channels), relu]
-    return [first, relu, second, relu]
+        return [first, Magnitude(), second, Residual(channels), Residual(channels), relu]
+    return [first, Magnitude(), second, relu]

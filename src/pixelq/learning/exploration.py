@@ -11,7 +11,9 @@ from pixelq.config.settings import ExplorationSettings
 def epsilon_at(settings: ExplorationSettings, position: float) -> float:
     """`position` is counted in the schedule's unit, from the start of the epoch."""
     if settings.schedule == "linear":
-        return settings.end + (settings.start - settings.end) * max(0, 1 - position / settings.length)
+        return settings.end + (settings.start - settings.end) * max(
+            0, 1 - position / settings.length
+        )
     epsilon: float = settings.start * settings.decay**position
     if settings.schedule == "sinusoidal":
         epsilon *= (1 + math.cos(2 * math.pi * position * settings.cycles / settings.length)) / 2

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pixelq.arrays import X
 Pair = tuple[int, int]
+WHITENING_FLOOR = 0.001
+STILL_GAIN = 0.2
 
 
 class Dense(nn.Linear):
@@ -22,8 +23,10 @@ class Conv(nn.Module):
         super().__init__()
         self.stride, self.padding = stride, padding
         bound = (inputs * kernel**2) ** -0.5
-        self.weight = nn.Parameter(torch.empty(outputs, kernel, kernel, inputs).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound))
+        self.weight = nn.Parameter(
+            torch.empty(outputs, kernel, kernel, inputs).uniform_(-bound, bound)
+        )
+        self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, maps: Tensor) -> Tensor:
         return self.convolve(maps, self.weight, self.bias)
@@ -50,14 +53,24 @@ class PixelConv(Conv):
         weight = self.weight @ self.mixing
         return self.convolve(maps, weight, self.bias - (weight @ self.mean).sum((1, 2)))
 
-    def whiten(self, stacks: Tensor) -> None:
-        """Fit to a sample. This amplifies what changes between frames, such as motion."""
-        tiles = stacks.flatten(0, -2).double()
-        self.mean.copy_(tiles.mean(0))
+    def whiten(self, stacks: Tensor, frames: int) -> None:
+        """Decorrelate a tile's pixels in this sample, and play down what stands still."""
+        tiles = stacks.flatten(0, -2).cpu().double()
         variances, directions = torch.linalg.eigh(torch.atleast_2d(tiles.T.cov()))
-        floor = X("floor",0.003) * variances.max() + 1  # noise and rare directions are not blown up
-        gains = (variances + floor).rsqrt()
-        self.mixing.copy_(directions * gains @ directions.T)
+        floor = WHITENING_FLOOR * variances.max() + 1  # rare directions are not blown up
+        whitening = directions * (variances + floor).rsqrt() @ directions.T
+        if frames > 1:
+            mean_of_frames = whitening.unflatten(0, (frames, -1)).mean(0).repeat(frames, 1)
+            whitening -= (1 - STILL_GAIN) * mean_of_frames
+        self.mean.copy_(tiles.mean(0))
+        self.mixing.copy_(whitening)
+
+
+class Magnitude(nn.Module):
+    """An activation that answers alike to dark on light and to light on dark."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.abs()
 
 
 class Standardise(nn.Module):

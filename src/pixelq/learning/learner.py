@@ -12,7 +12,7 @@ from pixelq.arrays import Array, State, fill
 from pixelq.config.settings import Settings
 from pixelq.errors import PixelqError
 from pixelq.learning.network import QNetwork
-from pixelq.learning.optimiser import Adam, Soap, split_like
+from pixelq.learning.optimiser import Optimiser, split_like
 from pixelq.learning.targets import losses, q_targets
 from pixelq.replay.buffer import Batch, Replay
 
@@ -36,10 +36,12 @@ def _flatten(network: QNetwork) -> Tensor:
 
 
 class Learner:
-    def __init__(self, network: QNetwork, settings: Settings) -> None:
+    def __init__(self, network: QNetwork, settings: Settings, precision: torch.dtype) -> None:
         def twin() -> QNetwork:
             return deepcopy(network, {id(buffer): buffer for buffer in network.buffers()})
 
+        if network.layout.is_picture and settings.network.kind != "custom":
+            network.precision = precision
         self._settings, self._sequence = settings.learning, settings.sequence
         self._has_modes = settings.network.kind == "custom"  # such as dropout's
         self.online, self.average = network, twin()
@@ -49,8 +51,9 @@ class Learner:
             self._networks["target"] = self._target
         self._weights = {name: _flatten(network) for name, network in self._networks.items()}
         self._parameters = _trainable(network)
-        optimiser = Soap if settings.learning.optimiser == "soap" else Adam
-        self._optimiser = optimiser(self._weights["online"], self._parameters)
+        self._optimiser = Optimiser(
+            self._weights["online"], self._parameters, settings.learning, precision
+        )
         self.updates = 0
         self._largest_reward = 0.0
 
@@ -79,7 +82,9 @@ class Learner:
         q_values, next_values, choosing, masks = values(replay, batch)
 
         returns, discounts, weights = self._tensor(
-            np.array([batch.returns / self.reward_scale, batch.discounts, batch.weights], np.float32)
+            np.array(
+                [batch.returns / self.reward_scale, batch.discounts, batch.weights], np.float32
+            )
         )
         targets = q_targets(returns, discounts, next_values, choosing, masks)
         predicted = q_values.gather(2, self._tensor(batch.actions[..., None])).squeeze(2)
@@ -164,3 +169,4 @@ class Learner:
         fill(arrays, state["tensors"])
         for name, tensor in self._tensors().items():
             tensor.copy_(torch.from_numpy(arrays[name].copy()))
+        self._optimiser.tensors_changed()

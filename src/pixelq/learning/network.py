@@ -77,7 +77,11 @@ class QNetwork(nn.Module):
             torch.from_numpy(array).to(device).to(self.precision) for array in inputs[:2]
         )
         memories = inputs.memories
-        return stacks, past_actions, None if memories is None else torch.from_numpy(memories).to(device)
+        return (
+            stacks,
+            past_actions,
+            None if memories is None else torch.from_numpy(memories).to(device),
+        )
 
     @torch.inference_mode()
     def predict(self, inputs: Inputs) -> tuple[Array, Array | None]:

@@ -1,7 +1,7 @@
-"""Adam and SOAP over one flat vector of weights.
+"""Adam over one flat vector of weights, optionally in a rotated basis.
 
-`torch.optim` is not used: it takes a second to import, and on a small network its bookkeeping
-costs more than its arithmetic.
+With rotation this is the one-sided form of SOAP (Vyas and others, 2024). `torch.optim` is not
+used: it is slow to import, and on a small network its bookkeeping costs more than its arithmetic.
 """
 
 from collections.abc import Sequence
@@ -9,10 +9,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from pixelq.arrays import X
+from pixelq.config.settings import LearningSettings
 
-BETAS = (0.9, 0.999)
 EPSILON = 1e-8
+WIDEST_ROTATION = 1024  # the cost grows with the square of a layer's inputs
+COVARIANCE_EVERY, COVARIANCE_RATE = 4, 0.02
+BASIS_EVERY = 40
+RAMP = 20  # updates over which the first basis settles and the rate rises
 
 
 def split_like(flat: Tensor, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -20,84 +23,91 @@ def split_like(flat: Tensor, tensors: Sequence[Tensor]) -> list[Tensor]:
     return [piece.view(tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True)]
 
 
-class Adam:
-    betas = BETAS
+class Basis:
+    """Tracks the eigenvectors of a layer's gradient covariance over its inputs."""
 
-    def __init__(self, weights: Tensor, parameters: Sequence[Tensor]) -> None:
-        self._weights = weights
-        self._mean, self._square = torch.zeros_like(weights), torch.zeros_like(weights)
+    def __init__(self, mean: Tensor, square: Tensor, precision: torch.dtype) -> None:
+        self._mean, self._square, self._precision = mean, square, precision
+        self.vectors = torch.eye(mean.shape[1], device=mean.device)
+        self.covariance = torch.zeros_like(self.vectors)
+        self.round_vectors()
+
+    def round_vectors(self) -> None:
+        self._rounded = self.vectors.to(self._precision)
+
+    def rotated(self, gradient: Tensor, count: int) -> Tensor:
+        gradient = gradient.flatten(1).to(self._precision)
+        if count % COVARIANCE_EVERY == 0 or count < RAMP:
+            self.covariance.lerp_((gradient.T @ gradient).float(), COVARIANCE_RATE)
+        if count % BASIS_EVERY == 0 or count in (1, 4, 10, RAMP):
+            self._refresh()
+        return gradient @ self._rounded
+
+    def unrotated(self, direction: Tensor) -> Tensor:
+        return direction.to(self._precision) @ self._rounded.T
+
+    def _refresh(self) -> None:
+        """One step of orthogonal iteration, with Adam's moments carried along."""
+        # The identity's share keeps directions that no gradient has touched where they are.
+        power = self.covariance @ self.vectors / (self.covariance.trace() + 1e-30)
+        power += 1e-7 * self.vectors
+        order = (self.vectors * power).sum(0).argsort(descending=True, stable=True)
+        vectors = torch.linalg.qr(power[:, order])[0]
+        self._mean.copy_(self._mean @ self.vectors.T @ vectors)
+        self._square.copy_(self._square[:, order])
+        self.vectors.copy_(vectors)
+        self.round_vectors()
+
+
+class Optimiser:
+    def __init__(
+        self,
+        weights: Tensor,
+        parameters: Sequence[Tensor],
+        settings: LearningSettings,
+        precision: torch.dtype,
+    ) -> None:
+        self._weights, self._decay = weights, settings.weight_decay
+        self._rotates = settings.optimiser == "soap"
+        self._betas = (0.9, 0.99 if self._rotates else 0.999)
+        self._mean, self._square, self._work = (torch.zeros_like(weights) for _ in range(3))
+        self._pieces = split_like(self._work, parameters)
+        moments = zip(
+            split_like(self._mean, parameters), split_like(self._square, parameters), strict=True
+        )
+        self._bases = {
+            index: Basis(mean.flatten(1), square.flatten(1), precision)
+            for index, (mean, square) in enumerate(moments)
+            if self._rotates and mean.ndim > 1 and mean[0].numel() <= WIDEST_ROTATION
+        }
 
     def step(self, gradients: Sequence[Tensor], rate: float, count: int) -> None:
         """`count` numbers the updates from 1."""
-        gradient = torch.cat([gradient.reshape(-1) for gradient in gradients])
-        self._weights.sub_(self._direction(gradient, count), alpha=rate)
+        for index, (piece, gradient) in enumerate(zip(self._pieces, gradients, strict=True)):
+            basis = self._bases.get(index)
+            piece.copy_(basis.rotated(gradient, count).view_as(piece) if basis else gradient)
 
-    def _direction(self, gradient: Tensor, count: int) -> Tensor:
-        first, second = self.betas
-        self._mean.lerp_(gradient, 1 - first)
-        self._square.mul_(second).addcmul_(gradient, gradient, value=1 - second)
+        (first, second), work = self._betas, self._work
+        self._mean.lerp_(work, 1 - first)
+        self._square.mul_(second).addcmul_(work, work, value=1 - second)
         unbias = (1 - second**count) ** 0.5
-        spread = self._square.sqrt().add_(EPSILON * unbias)
-        return torch.div(self._mean, spread, out=gradient).mul_(unbias / (1 - first**count))
+        torch.div(self._mean, torch.sqrt(self._square, out=work).add_(EPSILON * unbias), out=work)
+
+        for index, basis in self._bases.items():
+            piece = self._pieces[index].flatten(1)
+            piece.copy_(basis.unrotated(piece))
+        if self._rotates:
+            rate *= min(1, count / RAMP)
+        if self._decay:
+            self._weights.mul_(1 - rate * self._decay)
+        self._weights.sub_(work, alpha=rate * unbias / (1 - first**count))
 
     def tensors(self) -> dict[str, Tensor]:
-        return {"mean": self._mean, "square": self._square}
+        tensors = {"mean": self._mean, "square": self._square}
+        for index, basis in self._bases.items():
+            tensors |= {f"{index}.vectors": basis.vectors, f"{index}.covariance": basis.covariance}
+        return tensors
 
-
-class Soap(Adam):
-    betas = (X("b1", 0.9), X("b2", 0.99))
-
-    def __init__(self, weights: Tensor, parameters: Sequence[Tensor]) -> None:
-        super().__init__(weights, parameters)
-        self._parameters = parameters
-        self.dt = torch.bfloat16 if X("sbf", 1) else torch.float32
-        self._sides = []
-        for parameter in parameters:
-            sides = {}
-            if parameter.ndim > 1:
-                for axis, size in enumerate(parameter.flatten(1).shape):
-                    if size <= X("maxdim", 1024) and str(axis) in X("axes", "01"):
-                        sides[axis] = [torch.zeros(size, size), torch.eye(size), torch.eye(size, dtype=self.dt)]
-            self._sides.append(sides)
-        self._means = split_like(self._mean, parameters)
-        self._squares = split_like(self._square, parameters)
-        self._steps = split_like(weights, parameters)
-
-    def rot(self, m, sides, back):
-        if not sides:
-            return m
-        m = m.flatten(1).to(self.dt)
-        if 0 in sides:
-            q = sides[0][2]
-            m = (q if back else q.T) @ m
-        if 1 in sides:
-            q = sides[1][2]
-            m = m @ (q.T if back else q)
-        return m
-
-    def step(self, gradients, rate, count):
-        refresh = count % X("every", 40) == 0 or count in (1, 4, 10, 20)
-        if count % X("cov", 2) == 0 or count < 20:
-            for g, sides in zip(gradients, self._sides):
-                for axis, s in sides.items():
-                    m = g.flatten(1).to(self.dt)
-                    s[0].lerp_((m @ m.T if axis == 0 else m.T @ m).float(), X("cb", 0.02))
-        if refresh:
-            for sides, mean, square in zip(self._sides, self._means, self._squares):
-                if not sides:
-                    continue
-                old = self.rot(mean, sides, True)
-                for axis, s in sides.items():
-                    power = s[0] @ s[1]
-                    order = (s[1] * power).sum(0).argsort(descending=True)
-                    square.copy_(square.flatten(1).index_select(axis, order).view_as(square))
-                    power = power + s[1] * (s[0].trace() * 1e-7 + 1e-30)
-                    s[1] = torch.linalg.qr(power[:, order])[0]
-                    s[2] = s[1].to(self.dt).contiguous()
-                mean.copy_(self.rot(old, sides, False).view_as(mean))
-        flat = torch.cat([self.rot(g, s, False).reshape(-1).float() for g, s in zip(gradients, self._sides)])
-        direction = split_like(self._direction(flat, count), self._parameters)
-        if X("wd", 0.0):
-            self._weights.mul_(1 - rate * X("wd", 0.0))
-        for w, d, s in zip(self._steps, direction, self._sides):
-            w.sub_(self.rot(d, s, True).view_as(w), alpha=rate * min(1, count / 20))
+    def tensors_changed(self) -> None:
+        for basis in self._bases.values():
+            basis.round_vectors()

@@ -116,7 +116,9 @@ class History:
     def inputs(self, slots: Array) -> Inputs:
         layout = self.layout
         tiles = prod(layout.grid)
-        stacks = np.empty((len(slots), *layout.grid, layout.frames * layout.depth), self._frames.dtype)
+        stacks = np.empty(
+            (len(slots), *layout.grid, layout.frames * layout.depth), self._frames.dtype
+        )
         past_actions = np.zeros((len(slots), layout.past_actions * layout.actions), np.float32)
         _gather(
             self._frames.view(self._word),

@@ -105,7 +105,7 @@ class RunFolder:
         for unfinished in self.path.glob(f"*{UNFINISHED}"):
             unfinished.unlink()
 
-    def write_checkpoint(self, steps: int, state: State, threads: int) -> None:
+    def write_checkpoint(self, steps: int, state: State, cores: int) -> None:
         """Keeps the one before, and never more than two on disk."""
         with self._metrics_file() as file:
             os.fsync(file.fileno())
@@ -113,7 +113,7 @@ class RunFolder:
         path = self.path / f"checkpoint-{steps:013}.zip"
         for old in [other for other in self._checkpoints() if other != path][1:]:
             old.unlink()
-        write_checkpoint(path, state, threads)
+        write_checkpoint(path, state, cores)
 
     @contextmanager
     def newest_checkpoint(self) -> Iterator[State | None]:

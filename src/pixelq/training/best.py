@@ -35,7 +35,8 @@ class BestAgent:
     def _take(self, steps: int) -> None:
         self.steps, self.reward_scale = steps, self._learner.reward_scale
         self.weights: dict[str, torch.Tensor] = {
-            name: tensor.cpu().clone() for name, tensor in self._learner.average.state_dict().items()
+            name: tensor.cpu().clone()
+            for name, tensor in self._learner.average.state_dict().items()
         }
 
     def state(self) -> State:

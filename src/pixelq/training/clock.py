@@ -52,7 +52,9 @@ class Schedules:
         through_epoch = epochs - epoch
         position = {
             "percent": 100 * through_epoch,
-            "steps": max(counters.steps - max(counters.steps_before_epoch, settings.replay.warmup), 0),
+            "steps": max(
+                counters.steps - max(counters.steps_before_epoch, settings.replay.warmup), 0
+            ),
             "episodes": counters.episodes - counters.episodes_before_epoch,
         }[settings.exploration.unit]
 

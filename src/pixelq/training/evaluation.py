@@ -46,9 +46,10 @@ class Evaluation:
             return f"{mean:,.2f} ({bounds}median {median:,.2f})"
 
         per_death = "no deaths" if self.score_per_death is None else f"{self.score_per_death:,.1f}"
+        returns = spread(self.mean_return, self.return_interval, self.median_return)
         return (
             f"episodes         {self.episodes:,}, of which {self.capped:,} capped\n"
-            f"mean return      {spread(self.mean_return, self.return_interval, self.median_return)}\n"
+            f"mean return      {returns}\n"
             f"mean score       {spread(self.mean_score, self.score_interval, self.median_score)}\n"
             f"score per death  {per_death}"
         )
@@ -74,7 +75,9 @@ def evaluate(
     if not isinstance(agent, Agent):
         agent = load(agent)
     source, interface = environment_for(agent, env, env_args, request.max_steps)
-    copies = min(request.episodes, MOST_BUILTIN_COPIES if source.is_builtin else MOST_OUTSIDE_COPIES)
+    copies = min(
+        request.episodes, MOST_BUILTIN_COPIES if source.is_builtin else MOST_OUTSIDE_COPIES
+    )
     cores, layout = machine.cores(), agent.network.layout
     kind = agent.description.network.kind
     threads = machine.network_threads(kind, layout.is_picture, cores, not source.is_builtin)
@@ -82,8 +85,7 @@ def evaluate(
         closing(source.open(interface, copies, cores)) as envs,
         machine.borrowed_torch(threads),
     ):
-        played = _play(Player(agent.network, copies), envs, copies, request)
-    return summarise(played)
+        return play(Player(agent.network, copies), envs, copies, request.episodes, request.seed)
 
 
 def environment_for(
@@ -109,11 +111,11 @@ def environment_for(
     return source, description.interface.serving(source.interface(description.picture))
 
 
-def _play(player: Player, envs: Envs, copies: int, request: Request) -> list[Episode]:
+def play(player: Player, envs: Envs, copies: int, episodes: int, seed: int) -> Evaluation:
     """Each copy has its quota: taking the first episodes to finish would favour short ones."""
-    quotas = np.bincount(np.arange(request.episodes) % copies)
+    quotas = np.bincount(np.arange(episodes) % copies)
     tally, played = Tally(copies), []
-    step = envs.reset(derived(request.seed, Use.EVALUATION))
+    step = envs.reset(derived(seed, Use.EVALUATION))
     while quotas.any():
         envs.send(player.act(step.frames, step.first, step.masks, quotas > 0))
         step = envs.receive()
@@ -121,7 +123,7 @@ def _play(player: Player, envs: Envs, copies: int, request: Request) -> list[Epi
             if quotas[episode.copy]:
                 quotas[episode.copy] -= 1
                 played.append(episode)
-    return sorted(played, key=lambda episode: episode.copy)
+    return summarise(sorted(played, key=lambda episode: episode.copy))
 
 
 def summarise(played: list[Episode]) -> Evaluation:

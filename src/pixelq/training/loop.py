@@ -14,7 +14,6 @@ from pixelq.config.settings import Settings
 from pixelq.envs.interface import Envs, Step
 from pixelq.learning.exploration import Explorer
 from pixelq.learning.learner import Learner
-from pixelq.learning.network import QNetwork
 from pixelq.learning.targets import learning_rewards, target_interval
 from pixelq.replay.buffer import Replay
 from pixelq.training.clock import Counters, Schedules
@@ -32,13 +31,14 @@ class Events:
 
     metrics: Metrics | None
     mini_epoch: int | None
+    agent_due: bool
 
 
 class Trainer:
-    def __init__(self, settings: Settings, envs: Envs, network: QNetwork, pretrained: bool) -> None:
+    def __init__(self, settings: Settings, envs: Envs, learner: Learner, pretrained: bool) -> None:
         self.settings, self._envs, self._pretrained = settings, envs, pretrained
-        self.learner = Learner(network, settings)
-        self.replay = Replay(network.layout, settings)
+        self.learner = learner
+        self.replay = Replay(learner.online.layout, settings)
         self.counters = Counters()
         self.recent = RecentEpisodes()
         self._tally = Tally(settings.env.count)
@@ -64,6 +64,7 @@ class Trainer:
             had_learned = self.learner.updates > 0
             if not schedules.warming_up:
                 self._learn(schedules)
+            steps_before = counters.steps
             self._remember(self._envs.receive(), actions, memories)
 
             # The first step and the first update may compile, which is start-up, not training.
@@ -74,7 +75,10 @@ class Trainer:
 
             mini_epoch = counters.mini_epochs if schedules.advance() else None
             due = counters.steps - counters.last_report >= report_steps or schedules.progress == 1
-            yield Events(self._report(schedules) if due or mini_epoch else None, mini_epoch)
+            metrics = self._report(schedules) if due or mini_epoch else None
+            every = self.settings.saving.agent_steps
+            agent_due = every > 0 and counters.steps // every > steps_before // every
+            yield Events(metrics, mini_epoch, agent_due)
 
     def _start_episodes(self) -> None:
         step = self._envs.reset(derived(self.settings.seed, Use.TRAINING, self.counters.steps))
@@ -89,7 +93,9 @@ class Trainer:
             return
         if learner.updates == 0 and not self._pretrained:
             sample = self.replay.sample(CALIBRATION_SAMPLE, 0, self._random).starts
-            learner.online.encoder.calibrate(learner.online.tensors(self.replay.history.inputs(sample))[0])
+            learner.online.encoder.calibrate(
+                learner.online.tensors(self.replay.history.inputs(sample))[0]
+            )
         due = (counters.steps - settings.replay.warmup) / settings.learning.steps_per_update
         while learner.updates < due:
             update = learner.update(self.replay, schedules.rate, schedules.progress, self._random)
@@ -105,7 +111,9 @@ class Trainer:
         if learning.life_loss_ends and step.life_lost is not None:
             terminal = terminal | step.life_lost
         self.replay.history.add(step.frames, step.first, actions, step.masks, memories)
-        self.replay.complete_row(learning_rewards(learning.rewards, step.rewards, terminal), terminal)
+        self.replay.complete_row(
+            learning_rewards(learning.rewards, step.rewards, terminal), terminal
+        )
         self.learner.notice_rewards(float(abs(step.rewards).max()))
         for episode in self._tally.add(step):
             self.recent.add(episode)

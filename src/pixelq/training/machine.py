@@ -13,9 +13,8 @@ from pixelq.errors import PixelqError
 from pixelq.learning.network import QNetwork
 from pixelq.replay.buffer import Replay
 
-# On these, launching GPU kernels would take longer than the arithmetic does on the processor.
+# Their operations are too short to repay a second thread, or a GPU kernel's launch.
 SMALL_NETWORKS = ("small", "recurrent")
-MOST_THREADS_FOR_SMALL = 4
 WEIGHT_COPIES = 10  # online, target, average, best, gradients and the optimiser's moments
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -35,21 +34,20 @@ def device_for(settings: Settings) -> torch.device:
     return torch.device(wanted)
 
 
-def precision_for(settings: Settings, is_picture: bool, device: torch.device) -> torch.dtype:
-    if not is_picture or settings.network.kind == "custom":
-        return torch.float32
+def precision_for(settings: Settings, device: torch.device) -> torch.dtype:
     wanted = settings.machine.precision
     # Without these instructions bfloat16 is emulated, and far slower than float32.
     native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return torch.bfloat16 if wanted == "bfloat16" or (wanted == "auto" and native) else torch.float32
+    return (
+        torch.bfloat16 if wanted == "bfloat16" or (wanted == "auto" and native) else torch.float32
+    )
 
 
 def network_threads(kind: str, is_picture: bool, available: int, shared: bool) -> int:
     """`shared`: the environments work at the same time, and get half of the cores."""
-    if not is_picture:
+    if not is_picture or kind in SMALL_NETWORKS:
         return 1
-    threads = max(1, available // 2) if shared else available
-    return min(threads, MOST_THREADS_FOR_SMALL) if kind in SMALL_NETWORKS else threads
+    return max(1, available // 2) if shared else available
 
 
 @contextmanager

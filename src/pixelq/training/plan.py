@@ -79,7 +79,11 @@ def make_plan(
     inherited = _inherited(start.description) if start else {}
     # The environment must be made before its kind's defaults can be laid underneath.
     early = Settings.checked(
-        {name: part for name, part in combine(inherited, *chosen).items() if name in ("env", "picture")}
+        {
+            name: part
+            for name, part in combine(inherited, *chosen).items()
+            if name in ("env", "picture")
+        }
     )
     source = EnvSource(early.env, early.picture.remove_background, maker)
     values = combine(read_toml(preset_path(_kind(source))), inherited, *chosen)

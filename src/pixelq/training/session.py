@@ -15,6 +15,7 @@ from pixelq.arrays import State
 from pixelq.envs.interface import Envs
 from pixelq.errors import EnvironmentFailure, PixelqError, TrainingInterrupted, describe
 from pixelq.learning.encoders import NamedEncoder
+from pixelq.learning.learner import Learner
 from pixelq.runs.agent_file import Weights, write_agent
 from pixelq.runs.folder import BEST, LATEST, RunFolder
 from pixelq.training import machine
@@ -33,7 +34,9 @@ def open_session(plan: Plan, start: Agent | None) -> Iterator["Session"]:
     cores = machine.cores(settings.machine.threads)
     is_picture = plan.interface.preprocessing.kind == "pictures"
     # Not by `env.stepping`, which may follow a timing, while a seed must repeat exactly.
-    threads = machine.network_threads(settings.network.kind, is_picture, cores, not source.is_builtin)
+    threads = machine.network_threads(
+        settings.network.kind, is_picture, cores, not source.is_builtin
+    )
     with (
         closing(source.open(plan.interface, settings.env.count, cores)) as envs,
         machine.borrowed_torch(threads),
@@ -50,11 +53,11 @@ class Session:
         if start:
             network.load_state_dict(start.network.state_dict())
         device = machine.device_for(settings)
-        network.precision = machine.precision_for(settings, network.layout.is_picture, device)
-        self.trainer = Trainer(settings, envs, network.to(device), pretrained=start is not None)
+        learner = Learner(network.to(device), settings, machine.precision_for(settings, device))
         if start:
-            self.trainer.learner.notice_rewards(start.description.reward_scale)
-        self._best = BestAgent(self.trainer.learner)
+            learner.notice_rewards(start.description.reward_scale)
+        self.trainer = Trainer(settings, envs, learner, pretrained=start is not None)
+        self._best = BestAgent(learner)
 
     def restore(self, state: State, folder: RunFolder) -> None:
         try:
@@ -67,7 +70,7 @@ class Session:
 
     def run(self, folder: RunFolder, callback: Callback | None) -> None:
         trainer = self.trainer
-        interval = self._plan.settings.machine.checkpoint_seconds
+        interval = self._plan.settings.saving.checkpoint_seconds
         next_save, saved_steps = time.perf_counter() + interval, trainer.counters.steps
         hint = self._resume_hint(folder)
 
@@ -76,6 +79,8 @@ class Session:
                 for events in trainer.run():
                     if events.mini_epoch:
                         self._write_latest(folder, f"mini-epoch-{events.mini_epoch}.safetensors")
+                    if events.agent_due:
+                        self._write_latest(folder, LATEST)
                     if events.metrics:
                         self._best.consider(trainer.recent.returns, trainer.counters.steps)
                         folder.add_metrics(events.metrics)
@@ -95,7 +100,9 @@ class Session:
                 if trainer.counters.steps != saved_steps or not (folder.path / BEST).exists():
                     self._save(folder)
         if signals:
-            raise TrainingInterrupted(f"Stopped at step {trainer.counters.steps:,}. {hint}", signals[0])
+            raise TrainingInterrupted(
+                f"Stopped at step {trainer.counters.steps:,}. {hint}", signals[0]
+            )
 
     def _call(self, callback: Callback, metrics: Metrics, folder: RunFolder) -> None:
         try:
@@ -111,7 +118,9 @@ class Session:
             words += ["--env", env_id] if ":" in env_id else []
             command = shlex.join(words + (["--encoder", encoder.name] if encoder else []))
         else:
-            again = ", env=..." * (not env_id or ":" in env_id) + ", encoder=..." * (encoder is not None)
+            again = ", env=..." * (not env_id or ":" in env_id) + ", encoder=..." * (
+                encoder is not None
+            )
             command = f"pixelq.resume({path!r}{again})"
         return f"The run is saved; to go on: {command}"
 
@@ -134,7 +143,9 @@ class Session:
     def _write(
         self, folder: RunFolder, name: str, weights: Weights, steps: int, scale: float
     ) -> None:
-        description = self._plan.description.model_copy(update={"steps": steps, "reward_scale": scale})
+        description = self._plan.description.model_copy(
+            update={"steps": steps, "reward_scale": scale}
+        )
         write_agent(folder.path / name, description, weights)
 
 

@@ -1,0 +1,152 @@
+"""Stable-Baselines3's DQN on pixelq's own batched games, so that only the learners differ."""
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Discrete
+from stable_baselines3 import DQN
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecEnv
+from torch import nn
+
+from pixelq.config.settings import EnvSettings, PictureSettings
+from pixelq.envs.source import EnvSource
+
+
+class Stacks:
+    """The last few frames of each copy, oldest first."""
+
+    def __init__(self, depth):
+        self.depth, self.frames = depth, None
+
+    def add(self, frames, first):
+        repeated = np.repeat(frames[first], self.depth, axis=1)
+        if first.all():
+            self.frames = repeated
+        else:
+            self.frames = np.concatenate([self.frames[:, 1:], frames], axis=1)
+            self.frames[first] = repeated
+        return self.frames
+
+
+def open_games(game, picture, count, limit=0):
+    source = EnvSource(EnvSettings(id=game, episode_limit=limit), remove_background=False)
+    return source.open(source.interface(picture), count, cores=2)
+
+
+class Games(VecEnv):
+    """Stable-Baselines3 expects a game that ended to start again within the same step."""
+
+    def __init__(self, game, picture, depth, count, seed, limit=0):
+        self._envs = open_games(game, picture, count, limit)
+        self._stacks, self._seed = Stacks(depth), seed
+        super().__init__(count, Box(0, 255, (depth, *picture.size), np.uint8), Discrete(2))
+
+    def reset(self):
+        step = self._envs.reset(self._seed)
+        return self._stacks.add(step.frames, step.first)
+
+    def step_async(self, actions):
+        self._envs.send(actions.astype(np.int64))
+
+    def step_wait(self):
+        step = self._envs.receive()
+        stacks = self._stacks.add(step.frames, step.first)
+        ended = step.terminated | step.truncated
+        infos = [{} for _ in ended]
+        if ended.any():
+            for copy in np.flatnonzero(ended):
+                infos[copy]["terminal_observation"] = stacks[copy].copy()
+                infos[copy]["TimeLimit.truncated"] = bool(step.truncated[copy])
+            self._envs.games.start_ended()
+            stacks[ended] = self._envs.frames()[ended]
+        return stacks, np.sign(step.rewards).astype(np.float32), ended, infos
+
+    def close(self):
+        self._envs.close()
+
+    def get_attr(self, attr_name, indices=None):
+        return [None] * self.num_envs
+
+    def set_attr(self, attr_name, value, indices=None):
+        raise NotImplementedError
+
+    def env_method(self, method_name, *method_args, indices=None, **method_kwargs):
+        raise NotImplementedError
+
+    def env_is_wrapped(self, wrapper_class, indices=None):
+        return [False] * self.num_envs
+
+
+class SmallNetwork(BaseFeaturesExtractor):
+    """Sees the newest frame and its difference to the one before, each near unit range."""
+
+    def __init__(self, space):
+        super().__init__(space, 128)
+        self.layers = nn.Sequential(
+            *(nn.Conv2d(2, 16, 4, 4), nn.ReLU(), nn.Conv2d(16, 16, 3, 2), nn.ReLU(), nn.Flatten()),
+            *(nn.Linear(16 * 7 * 3, 128), nn.LayerNorm(128), nn.ReLU()),
+        ).to(memory_format=torch.channels_last)
+
+    def forward(self, stacks):
+        before, newest = stacks.unbind(1)
+        inputs = torch.stack([(newest - 0.5) * 2, (newest - before) * 8], dim=3)
+        return self.layers(inputs.permute(0, 3, 1, 2))
+
+
+def tuned(seed):
+    """Every advantage that it can take: a small picture and network, 64 games, 8-step returns."""
+    picture = PictureSettings(size=(64, 32))
+    model = DQN(
+        "CnnPolicy",
+        Games("flappy", picture, depth=2, count=64, seed=seed, limit=500),
+        learning_rate=lambda remaining: 1e-3 * remaining,
+        buffer_size=300_000,
+        learning_starts=10_000,
+        batch_size=128,
+        gamma=0.98,
+        train_freq=1,
+        n_steps=8,
+        target_update_interval=3200,
+        exploration_initial_eps=0.1,
+        exploration_final_eps=0.002,
+        exploration_fraction=0.15,
+        policy_kwargs={
+            "features_extractor_class": SmallNetwork,
+            "net_arch": [128],
+            "optimizer_kwargs": {"fused": True},
+        },
+        seed=seed,
+    )
+    return model, picture, 1_000_000
+
+
+def zoo(seed):
+    """The Atari settings of its own zoo."""
+    picture = PictureSettings(size=(84, 84))
+    model = DQN(
+        "CnnPolicy",
+        Games("flappy", picture, depth=4, count=1, seed=seed),
+        learning_rate=1e-4,
+        buffer_size=100_000,
+        learning_starts=100_000,
+        batch_size=32,
+        train_freq=4,
+        target_update_interval=1000,
+        exploration_final_eps=0.01,
+        exploration_fraction=0.1,
+        seed=seed,
+    )
+    return model, picture, 10_000_000
+
+
+class Player:
+    """Plays a model greedily, in the form that pixelq's evaluation takes."""
+
+    def __init__(self, model):
+        self._model, self._stacks = model, Stacks(model.observation_space.shape[0])
+
+    def act(self, frames, first, masks, playing):
+        actions = np.zeros(len(frames), np.int64)
+        stacks = self._stacks.add(frames, first)[playing]
+        actions[playing] = self._model.predict(stacks, deterministic=True)[0]
+        return actions

@@ -1,0 +1,21 @@
+"""The `pixelq` command: parses, calls the API, prints."""
+
+import sys
+import traceback
+import warnings
+
+import typer
+
+from pixelq.cli.commands import app
+from pixelq.errors import EnvironmentFailure, PixelqError
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: typer.echo(f"warning: {message}", err=True)
+    try:
+        app()
+    except PixelqError as error:
+        if isinstance(error, EnvironmentFailure) and error.from_its_code:
+            traceback.print_exception(error.__cause__)
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(1)

@@ -1,0 +1,173 @@
+"""The commands. Each imports what it needs, so that `--help` stays quick."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import pixelq
+from pixelq.cli import options
+from pixelq.cli.progress import showing_progress
+from pixelq.config.reference import preset_as_toml, preset_summaries
+from pixelq.config.sources import read_pairs
+
+if TYPE_CHECKING:
+    from pixelq.learning.encoders import NamedEncoder
+
+app = typer.Typer(
+    help="Learn to play games from their pixels by deep Q-learning.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _find_users_modules() -> None:
+    # MODULE:NAME may be a file in this folder. Last, so that it shadows nothing installed.
+    if any(":" in word for word in sys.argv[1:]):
+        sys.path.append(os.getcwd())  # noqa: PTH109
+
+
+@app.command()
+def train(
+    env: Annotated[str, Argument(help="flappy, pixelcopter, or a Gymnasium id.", metavar="ENV")],
+    preset: Annotated[str, Option(metavar="NAME", help="See `pixelq presets`.")] = "fast",
+    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings.")] = None,
+    pairs: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="0 unless the settings give one.")] = None,
+    steps: Annotated[int | None, Option(help="Environment steps to train for.")] = None,
+    seconds: Annotated[float | None, Option(help="Time to train for; 120 by default.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="runs/ENV-N by default.")] = None,
+    start_from: Annotated[
+        str | None, Option("--from", metavar="AGENT", help="Start from this agent's weights.")
+    ] = None,
+    pixels: Annotated[bool, Option("--pixels", help="Learn from render().")] = False,
+    env_args: options.EnvArgs = None,
+    encoder: options.Encoder = None,
+    device: Annotated[str | None, Option(metavar="auto|cpu|cuda")] = None,
+    episodes: options.Episodes = 100,
+    as_json: options.Json = False,
+) -> None:
+    """Train an agent in a new run folder, then evaluate it."""
+    _train_and_report(
+        lambda callback: pixelq.train(
+            env,
+            steps=steps,
+            seconds=seconds,
+            seed=seed,
+            out=out,
+            preset=preset,
+            config=config,
+            settings=read_pairs(pairs or ()),
+            env_args=read_pairs(env_args or ()),
+            pixels=pixels or None,
+            device=device,
+            encoder=_named(encoder),
+            start_from=start_from,
+            callback=callback,
+        ),
+        episodes,
+        as_json,
+    )
+
+
+@app.command()
+def resume(
+    run: options.Run,
+    steps: Annotated[int | None, Option(help="Train this many more steps.")] = None,
+    seconds: Annotated[float | None, Option(help="Train this much longer.")] = None,
+    env: options.NamedEnv = None,
+    encoder: options.Encoder = None,
+    episodes: options.Episodes = 100,
+    as_json: options.Json = False,
+) -> None:
+    """Finish a run that was stopped, or extend one."""
+    _train_and_report(
+        lambda callback: pixelq.resume(
+            run, steps=steps, seconds=seconds, env=env, encoder=_named(encoder), callback=callback
+        ),
+        episodes,
+        as_json,
+    )
+
+
+@app.command("eval")
+def evaluate(
+    agent: options.AgentName,
+    env: options.NamedEnv = None,
+    episodes: int = 100,
+    max_steps: Annotated[
+        int | None, Option(help="Cap on an episode; by default the environment's, or 10,000.")
+    ] = None,
+    seed: int = 0,
+    env_args: options.EnvArgs = None,
+    encoder: options.Encoder = None,
+    as_json: options.Json = False,
+) -> None:
+    """Play fresh episodes to their ends and report the scores."""
+    with _standard_output_kept_clean():
+        result = pixelq.evaluate(
+            pixelq.load(agent, encoder=_named(encoder)),
+            env,
+            episodes=episodes,
+            max_steps=max_steps,
+            seed=seed,
+            env_args=read_pairs(env_args or ()),
+        )
+    typer.echo(json.dumps(asdict(result)) if as_json else result)
+
+
+@app.command()
+def presets(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> None:
+    """List the presets, or print one as a commented TOML file to edit."""
+    if name:
+        typer.echo(preset_as_toml(name), nl=False)
+    else:
+        typer.echo("\n".join(f"{name:15}{about}" for name, about in preset_summaries().items()))
+
+
+def _named(encoder: str | None) -> "NamedEncoder | None":
+    from pixelq.learning.encoders import NamedEncoder
+
+    return NamedEncoder(encoder) if encoder else None
+
+
+@contextmanager
+def _standard_output_kept_clean() -> Iterator[None]:
+    """Environments print banners and debugging lines, which would spoil --json."""
+    with redirect_stdout(sys.stderr):
+        yield
+
+
+def _train_and_report(run: Callable[[Any], "pixelq.Agent"], episodes: int, as_json: bool) -> None:
+    from pixelq.runs.folder import EVALUATION, RunFolder
+
+    with _standard_output_kept_clean():
+        try:
+            with showing_progress() as show:
+                agent = run(show)
+        except pixelq.TrainingInterrupted as interruption:
+            typer.echo(interruption, err=True)
+            raise typer.Exit(128 + interruption.signal_number) from None
+        assert agent.path
+        folder = RunFolder(agent.path.parent)
+        *_, last = folder.metrics()
+        summary = {"run": str(folder.path)} | {key: last[key] for key in ("steps", "seconds")}
+        typer.echo(f"Trained {last['steps']:,} steps in {last['seconds']:.1f} s: {folder.path}")
+        result = pixelq.evaluate(agent, episodes=episodes) if episodes else None
+    if result:
+        folder.write(EVALUATION, json.dumps(asdict(result)))
+    if as_json:
+        typer.echo(json.dumps(summary | (asdict(result) if result else {})))
+    elif result:
+        typer.echo(result)
