@@ -11,6 +11,28 @@ from pixelq.config.section import Section
 from pixelq.config.settings import Settings
 from pixelq.config.sources import combine, preset_names, preset_path, read_toml
 
+KINDS = ("endless", "outside", "features", "atari")
+PAGE_HEAD = """\
+# Settings
+
+<!-- Written by `make docs` from the declarations in src/pixelq/config/settings.py. -->
+
+Each layer overrides those before it:
+
+1. The defaults below.
+2. What `fast` changes for the kind of environment, in the last column: `endless` for the built-in
+   games, `outside` for other pictures, `features`, or `atari`.
+3. With `--from`, that agent's `picture` and `network`.
+4. `--preset NAME`.
+5. `--config FILE.toml`. `pixelq presets NAME > my.toml` writes one to edit.
+6. `--set KEY=VALUE`, such as `--set learning.rate=1e-3`.
+7. `--seed`, `--steps` and the other options.
+
+A file is UTF-8 TOML of up to a million characters. A count may be written `50_000` or `5e4`, and a
+word in any case. `seed` stands outside the groups, and decides the initial weights, the training
+episodes and all exploration.
+"""
+
 
 def _sections() -> Iterator[tuple[str, Section]]:
     return ((name, part) for name, part in Settings() if isinstance(part, Section))
@@ -45,10 +67,9 @@ def preset_as_toml(name: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def reference_tables(presets: list[str]) -> str:
-    """Markdown. The last column has what each of `presets` changes."""
-    layers = {name: read_toml(preset_path(name)) for name in presets}
-    lines = []
+def reference_page() -> str:
+    layers = {name: read_toml(preset_path(name)) for name in KINDS}
+    lines = [PAGE_HEAD]
     for title, section in _sections():
         lines += [
             f"## `{title}`",

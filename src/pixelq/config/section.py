@@ -20,7 +20,9 @@ class Section(BaseModel):
         if isinstance(value, bool) and annotation in (int, float):
             raise ValueError("should be a number")
         if isinstance(value, str) and annotation is not str:
-            return value.strip().lower()
+            value = value.strip().lower()
+            if annotation is int and "e" in value:
+                return float(value)
         return value
 
     @classmethod
@@ -37,7 +39,10 @@ class Section(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            fault = error.errors()[0]
+            # Of a union's members, the one whose tag matched has the fault worth showing.
+            faults = error.errors()
+            tagged_out = {f["loc"][:-1] for f in faults if f["loc"][2:][-1:] == ("kind",)}
+            fault = next((f for f in faults if f["loc"][:3] not in tagged_out), faults[0])
         key, given = ".".join(map(str, fault["loc"][:2])), fault["input"]
         if fault["type"] == "extra_forbidden":
             if isinstance(given, dict) and given:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from pixelq.config.section import Section
 
@@ -57,6 +57,13 @@ class PictureSettings(Section):
     """Have the game draw a black sky. For the built-in games."""
     white: float = Field(0, ge=0)
     """The observation's value for full brightness. 0: work it out."""
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _is_a_pair(cls, size: object) -> object:
+        if not isinstance(size, list | tuple) and str(size).strip().lower() != "auto":
+            raise ValueError("should be [height, width] or 'auto'")
+        return size
 
     @model_validator(mode="after")
     def _thresholds_are_grey(self) -> Self:

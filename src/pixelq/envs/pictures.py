@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import cv2
 import numpy as np
 from gymnasium import Space, spaces
-from pydantic import Field, PositiveFloat
+from pydantic import Field, model_validator
 
 from pixelq.arrays import Array
 from pixelq.config.section import Section
@@ -37,7 +37,7 @@ class Pictures(Section):
     # What the source's channels are: shades to keep apart, or the colours of one picture.
     channels: Literal["planes", "rgb", "rgba"]
     black: float = 0
-    white: PositiveFloat = 255
+    white: float = 255
     size: tuple[Side, Side]
     planes: int = Field(ge=1, le=1024)
     threshold: Literal["none", "adaptive", "binary"] = "none"
@@ -48,7 +48,7 @@ class Pictures(Section):
         source = Part(shape=space.shape or ())
         shape = source.shape[-3:]
         channels_first = len(shape) == 3 and _channels_come_first(shape)
-        seen = np.stack([_channels_last(source.read(one), channels_first) for one in samples])
+        seen = np.stack([_read(source, one, channels_first) for one in samples])
         height, width, count = seen.shape[1:]
         black, white = _value_range(space, seen)
         white = settings.white or white
@@ -59,16 +59,28 @@ class Pictures(Section):
             channels = "rgb"
         elif count == 4 and not yes_or_no and (seen[..., 3] == white).all():
             channels = "rgba"  # with any transparency, four planes lose nothing
-        return cls(
-            source=source,
-            channels_first=channels_first,
-            channels=channels,
-            black=black,
-            white=white,
-            size=_auto_size(height, width) if settings.size == "auto" else settings.size,
-            planes=count if channels == "planes" else 3 if settings.colour else 1,
-            threshold=settings.threshold,
+        return cls.checked(
+            {
+                "source": source,
+                "channels_first": channels_first,
+                "channels": channels,
+                "black": black,
+                "white": white,
+                "size": _auto_size(height, width) if settings.size == "auto" else settings.size,
+                "planes": count if channels == "planes" else 3 if settings.colour else 1,
+                "threshold": settings.threshold,
+            }
         )
+
+    @model_validator(mode="after")
+    def _can_be_built(self) -> Self:
+        if self.white <= self.black:
+            raise ValueError("picture.white must be above the observation's lowest value")
+        if not 2 <= len(self.source.shape) <= 4:
+            raise ValueError("a picture has two to four axes")
+        if self.channels != "planes" and self.planes not in (1, 3):
+            raise ValueError("a colour picture gives one plane or three")
+        return self
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
@@ -79,7 +91,7 @@ class Pictures(Section):
 
     def shades(self, observation: Any) -> Array:
         """(height, width, planes) in uint8, at full size."""
-        picture = _channels_last(self.source.read(observation), self.channels_first)
+        picture = _read(self.source, observation, self.channels_first)
         if picture.dtype != np.uint8 or (self.black, self.white) != (0, 255):
             scaled = (picture.astype(np.float32) - self.black) * (255 / (self.white - self.black))
             if scaled.min() < -26 or scaled.max() > 281:  # a tenth over is noise, and is clipped
@@ -120,7 +132,11 @@ def _channels_come_first(shape: tuple[int, ...]) -> bool:
     return first < last
 
 
-def _channels_last(picture: Array, channels_first: bool) -> Array:
+def _read(source: Part, observation: Any, channels_first: bool) -> Array:
+    """(height, width, channels)"""
+    picture = source.read(observation)
+    if picture.dtype.kind == "f" and not np.isfinite(picture).all():
+        raise PixelqError("the observation holds NaN or infinity")
     if picture.ndim == 4:
         picture = picture[-1]  # a ready-made stack, of which the agent keeps its own
     if picture.ndim == 2:

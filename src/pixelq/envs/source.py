@@ -155,7 +155,7 @@ class EnvSource:
             return frames // int(self._atari_arguments.get("frameskip", 1))
         return self.trial.own_limit or EPISODE_LIMIT
 
-    def works_beside_the_learner(self, cores: int) -> bool:
+    def steps_in_parallel(self, cores: int) -> bool:
         if self.is_builtin:
             return False
         if self.settings.stepping == "auto":
@@ -167,7 +167,7 @@ class EnvSource:
         if self.is_builtin:
             background = bool(self.arguments.get("background", True))
             return BuiltinEnvs(GameBatch(self.settings.id, count, limit, background), preprocessing)
-        parallel = self.works_beside_the_learner(cores)
+        parallel = self.steps_in_parallel(cores)
         if self._atari_arguments and isinstance(preprocessing, Pictures):
             frames = {"max_num_frames_per_episode": limit * self._atari_arguments["frameskip"]}
             threads = min(cores, count) if parallel else 1

@@ -6,14 +6,14 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from gymnasium import Space, spaces
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from pixelq.arrays import Array
 from pixelq.config.section import Section
 from pixelq.errors import PixelqError
 
 MOST_ACTIONS = 100_000
-LARGEST_CHOICE = 2**24  # float32 holds every whole number up to here
+MOST_FEATURES = 10_000_000  # counting each value of a choice
 
 
 class Actions(Section):
@@ -65,8 +65,6 @@ class Part(Section):
             raise PixelqError(
                 f"expected observation{where} of shape {self.shape}, got {values.shape}"
             )
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
-            raise PixelqError(f"observation{where} holds NaN or infinity")
         return values
 
 
@@ -78,7 +76,16 @@ class Features(Section):
 
     @classmethod
     def of(cls, space: Space[Any]) -> Self:
-        return cls(parts=tuple(_parts(space, ())))
+        return cls.checked({"parts": tuple(_parts(space, ()))})
+
+    @model_validator(mode="after")
+    def _can_be_built(self) -> Self:
+        if sum(prod(part.shape) + sum(part.choices) for part in self.parts) > MOST_FEATURES:
+            raise ValueError(f"the observation is over the limit of {MOST_FEATURES:,} features")
+        for part in self.parts:
+            if part.choices and not len(part.choices) == len(part.starts) == prod(part.shape):
+                raise ValueError("the observation's choices do not match its shape")
+        return self
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
@@ -98,7 +105,12 @@ class Features(Section):
                 if ((values < 0) | (values >= part.choices)).any():
                     raise PixelqError(f"the observation {observation!r:.60} is outside its space")
             pieces.append(values)
-        return np.concatenate(pieces, dtype=np.float32)
+        row = np.concatenate(pieces, dtype=np.float32)
+        if not np.isfinite(row).all():
+            raise PixelqError(
+                "the observation holds NaN, infinity, or a number too large for float32"
+            )
+        return row
 
 
 def _parts(space: Space[Any], path: tuple[int | str, ...]) -> Iterator[Part]:
@@ -106,8 +118,6 @@ def _parts(space: Space[Any], path: tuple[int | str, ...]) -> Iterator[Part]:
         yield Part(path=path, shape=space.shape)
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         choices = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-        if choices.max() > LARGEST_CHOICE:
-            raise PixelqError(f"{space} is over the limit of {LARGEST_CHOICE:,} values")
         starts = np.ravel(space.start).tolist()
         yield Part(path=path, shape=space.shape or (), choices=choices.tolist(), starts=starts)
     elif isinstance(space, spaces.Tuple | spaces.Dict):

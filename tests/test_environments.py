@@ -1,0 +1,270 @@
+"""Outside environments: every kind of space, and the ways that they are stepped."""
+
+import itertools
+import sys
+from functools import partial
+from importlib import import_module
+
+import gymnasium
+import numpy as np
+import pytest
+import toys
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
+
+import pixelq
+from pixelq import PixelqError
+from pixelq.config.settings import PictureSettings
+from pixelq.envs import source
+from pixelq.envs.pictures import Pictures, is_picture
+from pixelq.training.plan import make_plan
+from pixelq.training.session import open_session
+
+
+def rgb(picture, alpha=False):
+    return np.dstack([picture] * 3 + [np.full_like(picture, 255)] * alpha)
+
+
+# The space's bounds, and how a grey uint8 picture is put into the form.
+FORMS = {
+    "one channel last": (0, 255, lambda p: p[..., None]),
+    "one channel first": (0, 255, lambda p: p[None]),
+    "rgb": (0, 255, rgb),
+    "rgb first": (0, 255, lambda p: rgb(p).transpose(2, 0, 1)),
+    "rgba": (0, 255, lambda p: rgb(p, alpha=True)),
+    "rgba first in 0..1": (0, 1, lambda p: rgb(p, alpha=True).transpose(2, 0, 1) / 255),
+    "0..1": (0, 1, lambda p: np.float32(p / 255)),
+    "0..255": (0, 255, np.float64),
+    "-1..1": (-1, 1, lambda p: rgb(p) / 127.5 - 1),
+    "0..1 declared 0..255": (0, 255, lambda p: p / 255),
+    "0..255 declared 0..1": (0, 1, np.float32),
+    "unbounded": (-np.inf, np.inf, lambda p: rgb(p) / 255),
+    "int64": (0, 255, np.int64),
+    "ready-made stack": (0, 255, lambda p: np.stack([rgb(0 * p), rgb(p)])),
+}
+
+
+def preprocessed(observation, low=0, high=255, **settings):
+    space = Box(low, high, observation.shape, observation.dtype)
+    assert is_picture(space)
+    return Pictures.of(space, [observation], PictureSettings(**settings))(observation)
+
+
+@pytest.mark.parametrize("shape", [(40, 40), (30, 100), (10, 12)])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_picture_gives_the_same_frame_in_any_form(form, shape):
+    picture = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    low, high, convert = FORMS[form]
+    assert np.array_equal(preprocessed(convert(picture), low, high), preprocessed(picture))
+
+
+def test_the_same_picture_in_another_form_learns_the_same_weights(train):
+    def weights(space, convert):
+        make = partial(toys.Cue, space, lambda cue, _: convert(toys.lit_half(cue)))
+        return train(make, 1500).network.head.weight
+
+    plain = weights(Box(0, 255, (40, 40), np.uint8), np.asarray)
+    assert weights(Box(0, 1, (3, 40, 40)), lambda p: np.float32([p / 255] * 3)).equal(plain)
+    assert weights(MultiBinary((40, 40, 1)), lambda p: p[..., None] > 0).equal(plain)
+
+
+@pytest.mark.parametrize("planes", [2, 3, 4, 10])
+def test_boolean_planes_stay_apart(planes):
+    board = np.random.default_rng(0).random((10, 10, planes)) < 0.5
+    assert np.array_equal(preprocessed(board, 0, 1), board.transpose(2, 0, 1) * 255)
+
+
+def test_colour_can_be_kept():
+    picture = np.full((8, 8, 3), (200, 10, 30), np.uint8)
+    assert preprocessed(picture, colour=True)[:, 0, 0].tolist() == [200, 10, 30]
+
+
+def test_a_picture_that_outgrows_its_range_is_not_clipped_in_silence():
+    pictures = Pictures.of(Box(0, 1, (8, 8)), [np.zeros((8, 8))], PictureSettings())
+    with pytest.raises(PixelqError, match=r"from 0 to 1, got 200 to 200; picture\.white"):
+        pictures(np.full((8, 8), 200.0))
+
+
+@pytest.mark.parametrize(
+    ("space", "show"),
+    [
+        (Discrete(2, start=-7), lambda cue, _: cue - 7),
+        (MultiDiscrete([3, 2], start=[0, 5]), lambda cue, r: np.array([r.integers(3), cue + 5])),
+        (MultiBinary(3), lambda cue, r: np.int8([r.integers(2), cue, 1])),
+        (Box(-np.inf, np.inf, (2,)), lambda cue, r: np.array([1e-6 * cue, 1e6 * r.normal()])),
+        (Box(-np.inf, np.inf, (2, 2)), lambda cue, _: np.array([[1e5 + cue, 3], [0, 0]])),
+        (Box(0, 1, ()), lambda cue, _: float(cue)),
+        (Tuple([Discrete(3), Box(0, 1)]), lambda cue, r: (r.integers(3), [cue])),
+        (
+            Dict(a=Box(0, 1), b=Dict(c=Discrete(2))),
+            lambda cue, r: {"b": {"c": cue}, "a": r.random(1)},
+        ),
+    ],
+    ids=range(8),
+)
+def test_features_of_every_kind_are_learned(train, space, show):
+    agent = train(partial(toys.Cue, space, show), 2500)
+    reloaded, random = pixelq.load(agent.path), np.random.default_rng(0)
+    assert [reloaded.act(show(cue, random)) for cue in (0, 1, 1, 0)] == [0, 1, 1, 0]
+
+
+def test_pixels_come_from_render(train):
+    agent = train("toys:RenderedCue-v0", 3000, pixels=True)
+    assert pixelq.evaluate(agent, episodes=20).mean_return == 1
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "message"),
+    [
+        ("Pendulum-v1", {}, "these are continuous"),
+        (partial(toys.Cue, Text(4)), {}, "cannot learn from a Text"),
+        (toys.Bandit, {"pixels": True}, "rgb_array"),
+        (toys.Bandit(), {}, "a function that makes an environment"),
+        (lambda: None, {}, r"not a gymnasium\.Env"),
+        ("nowhere:Game-v0", {}, "cannot import 'nowhere'"),
+        ("CartPole-v1", {"env_args": {"gravty": 1}}, "gravty"),
+        ("CartPole-v1", {"network__kind": "nature"}, "needs pictures"),
+        ("CartPole-v1", {"picture__threshold": "binary"}, "need pictures"),
+        (toys.PictureCue, {"picture__remove_background": True}, "built-in games"),
+        (toys.PictureCue, {"network__kind": "nature", "picture__size": [20, 20]}, "at least 36"),
+        (toys.PictureCue, {"encoder": lambda shape: toys.dense_encoder((5,))}, r"\(2, 40, 40\)"),
+    ],
+)
+def test_refusals_name_the_cause_and_leave_nothing(train, tmp_path, env, options, message):
+    with pytest.raises(PixelqError, match=message):
+        train(env, **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_no_stored_transition_spans_a_reset():
+    plan = make_plan(toys.Counting, "fast", [{"budget.steps": 600, "network.frames": 2}])
+    with open_session(plan, None) as session:
+        for _ in session.trainer.run():
+            pass
+        replay = session.trainer.replay
+    batch = replay.sample(2000, 0, np.random.default_rng(0))
+    now, later = (
+        replay.history.inputs(slots.ravel()).stacks.reshape(-1, 2, 3)
+        for slots in (batch.starts, batch.next_slots)
+    )
+    length, time = now[:, 1, 0], now[:, 1, 2]
+    assert set(zip(length, time, strict=True)) == {(n, t) for n in (3, 5) for t in range(n)}
+    assert (np.hstack([now, later])[..., :2] == now[:, :1, :2]).all()
+    assert np.array_equal(later[:, 1, 2], np.minimum(time + 3, length))
+    assert np.array_equal(batch.discounts[:, 0] == 0, later[:, 1, 2] == length)
+
+
+def test_an_endless_environment_is_capped_and_says_so(cli):
+    one_copy = "--set", "env.count=1", "--set", "learning.steps_per_update=1000"
+    status, output, errors = cli(
+        "train", "toys:Endless-v0", "--steps", 10_500, "--episodes", 2, *one_copy
+    )
+    assert status == 0
+    assert "1 capped" in errors
+    assert "2, of which 2 capped" in output
+    assert "10,000.00" in output
+
+
+def test_a_picture_that_never_changes_is_reported_early(train):
+    still = partial(toys.Cue, Box(0, 255, (40, 40), np.uint8), lambda *_: toys.lit_half(0))
+    with pytest.warns(UserWarning, match="has not changed in 5.. steps"):
+        train(still, 600)
+
+
+@pytest.mark.parametrize(
+    ("observation", "message"),
+    [(np.zeros((84, 84)), r"\(40, 40\), got \(84, 84\)"), ((np.zeros((40, 40)), {}), "got tuple")],
+)
+def test_act_says_what_it_expected_and_what_it_got(train, observation, message):
+    with pytest.raises(PixelqError, match=message):
+        train(toys.PictureCue, 100).act(observation)
+
+
+def test_parallel_stepping_gives_the_same_agent_as_serial(train):
+    serial, parallel = (
+        train("CartPole-v1", 1500, env__count=3, env__stepping=stepping).network.head.weight
+        for stepping in ("serial", "parallel")
+    )
+    assert serial.equal(parallel)
+
+
+def test_slow_environments_step_in_parallel_by_default():
+    plan = make_plan("toys:Faulty-v0", "fast", [{"env.args.pause": 0.002}])
+    assert plan.source.steps_in_parallel(cores=2)
+    assert not plan.source.steps_in_parallel(cores=1)
+
+
+def test_evaluation_does_not_favour_short_episodes(train):
+    returns = pixelq.evaluate(train(toys.Counting, 100), episodes=40).returns
+    assert sorted(returns) == [3] * 20 + [5] * 20
+
+
+def test_evaluation_repeats_for_a_seed_and_takes_another_cap(train):
+    agent = train("CartPole-v1", 100)
+    assert (
+        pixelq.evaluate(agent, seed=1) == pixelq.evaluate(agent, seed=1) != pixelq.evaluate(agent)
+    )
+    assert pixelq.evaluate(agent, episodes=7, max_steps=3).returns == [3] * 7
+
+
+@pytest.mark.parametrize("env", [toys.PictureCue, toys.Cue])
+def test_a_users_encoder_is_trained_and_must_be_given_again(train, env):
+    agent = train(env, 3000, encoder=toys.dense_encoder)
+    reloaded = pixelq.load(agent.path, encoder=toys.dense_encoder)
+    assert pixelq.evaluate(reloaded, env, episodes=20).mean_return == 1
+    with pytest.raises(PixelqError, match="pass encoder="):
+        pixelq.load(agent.path)
+
+
+def atari_steps(env_id, count=1, **layer):
+    plan = make_plan(env_id, "fast", [{"replay.capacity": 5000} | layer])
+    envs, random = plan.source.open(plan.interface, count, cores=1), np.random.default_rng(0)
+    yield envs.reset(0)
+    while True:
+        envs.send(random.integers(plan.interface.actions.count, size=count))
+        yield envs.receive()
+
+
+def test_atari_scores_are_unclipped_and_per_game():
+    steps = list(itertools.takewhile(lambda s: not s.terminated, atari_steps("ALE/MsPacman-v5")))
+    assert sum(step.life_lost[0] for step in steps[1:]) >= 2
+    assert sum(step.first[0] for step in steps) == 1
+    assert max(step.rewards[0] for step in steps) >= 10
+
+
+@pytest.mark.parametrize(
+    ("env_id", "layer", "sticky"),
+    [
+        ("ALE/Pong-v5", {}, 0.25),
+        ("ALE/Pong-v5", {"env.args.repeat_action_probability": 0}, 0),
+        ("PongNoFrameskip-v4", {}, 0),
+    ],
+)
+def test_atari_honours_sticky_actions(monkeypatch, env_id, layer, sticky):
+    ale_py, given = import_module("ale_py"), {}
+    real = ale_py.ALEVectorInterface
+    monkeypatch.setattr(ale_py, "ALEVectorInterface", lambda **kw: given.update(kw) or real(**kw))
+    next(atari_steps(env_id, **layer))
+    assert (given["repeat_action_probability"], given["frame_skip"]) == (sticky, 4)
+
+
+@pytest.mark.parametrize("game", ["Pong", "Breakout", "MsPacman"])
+def test_atari_frames_agree_with_preprocessed_raw_ones(game):
+    plan = make_plan(f"ALE/{game}-v5", "fast", [{"replay.capacity": 5000}])
+    seen = next(itertools.islice(atari_steps(f"ALE/{game}-v5"), 5, None)).frames[0]
+    env = gymnasium.make(f"ALE/{game}-v5")
+    env.reset(seed=0)
+    raw = [plan.interface.preprocessing(env.step(0)[0]) for _ in range(15)]
+    assert min(np.abs(frame.astype(int) - seen).mean() for frame in raw) < 0.5
+
+
+def test_atari_trains_and_evaluates(train):
+    agent = train("PongNoFrameskip-v4", 1000, env__count=4)
+    assert pixelq.evaluate(agent, episodes=2, max_steps=30).capped == 2
+    assert agent.description.interface.action_repeat == 4
+
+
+def test_a_missing_atari_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ale_py", None)
+    monkeypatch.setattr(source.gymnasium, "registry", {})
+    with pytest.raises(PixelqError, match=r'pip install "\.\[atari\]"'):
+        pixelq.train("ALE/Pong-v5")

@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+import torch
+from pytest import approx
+
+from pixelq.config.settings import ExplorationSettings, LearningSettings, Settings, TargetSettings
+from pixelq.config.sources import preset_path, read_toml
+from pixelq.learning.exploration import Explorer, epsilon_at, minima_passed
+from pixelq.learning.optimiser import Optimiser
+from pixelq.learning.targets import learning_rewards, losses, q_targets, target_interval
+from pixelq.training.clock import Counters, Schedules
+from pixelq.training.episodes import Episode, RecentEpisodes
+from pixelq.training.evaluation import summarise
+
+PAPER = Settings.checked(read_toml(preset_path("chuchro-gupta"))).exploration
+LIN = Settings.checked(read_toml(preset_path("yenchenlin")))
+
+
+# Worked out with bc: e(x * l(0.9998)) * (1 + c(2 * pi * x * 7 / 20000)) / 2
+@pytest.mark.parametrize(
+    ("episode", "epsilon"),
+    [(0, 1), (1000, 0.168743), (5000, 0.183921), (10_000, 0), (20_000, 0.0183083)],
+)
+def test_the_papers_sinusoid(episode, epsilon):
+    assert epsilon_at(PAPER, episode) == approx(epsilon, abs=1e-6)
+
+
+def test_the_papers_sinusoid_has_seven_minima():
+    passed = [minima_passed(PAPER, episode) for episode in range(20_001)]
+    saves = np.flatnonzero(np.diff(passed)) + 1
+    assert saves.tolist() == [1429, 4286, 7143, 10_000, 12_858, 15_715, 18_572]
+
+
+def test_exponential_decay_stops_at_its_floor():
+    settings = ExplorationSettings(schedule="exponential", start=0.8, decay=0.5, end=0.06)
+    assert [epsilon_at(settings, x) for x in range(5)] == approx([0.8, 0.4, 0.2, 0.1, 0.06])
+
+
+@pytest.mark.parametrize(
+    ("steps", "epsilon"), [(9999, 1), (10_000, 0.1), (1_510_000, 0.05005), (3_010_000, 0.0001)]
+)
+def test_lins_epsilon_falls_after_the_warm_up(steps, epsilon):
+    assert Schedules(LIN, Counters(steps=steps)).epsilon == approx(epsilon)
+
+
+@pytest.mark.parametrize(("unit", "length"), [("percent", 100), ("steps", 500), ("episodes", 50)])
+def test_each_epoch_starts_the_schedules_again(unit, length):
+    settings = Settings.checked(
+        {
+            "budget": {"steps": 1000, "epochs": 2},
+            "replay": {"warmup": 0},
+            "learning": {"rate": 0.01},
+            "exploration": {"unit": unit, "length": length, "start": 1, "end": 0},
+        }
+    )
+    counters = Counters()
+    schedules, seen = Schedules(settings, counters), []
+    for counters.steps in (250, 500, 750):
+        counters.episodes = counters.steps // 10
+        schedules.advance()
+        seen += [schedules.epsilon, schedules.rate]
+    assert seen == approx([0.5, 0.005, 1, 0.01, 0.5, 0.005])
+
+
+@pytest.mark.parametrize(
+    ("mean_return", "steps"), [(-5, 6000), (0, 9750), (62.26, 56_445), (-50, 1)]
+)
+def test_the_dynamic_target_interval(mean_return, steps):
+    settings = TargetSettings(update="dynamic", interval=9000)
+    assert target_interval(settings, mean_return) == approx(steps)
+    assert target_interval(TargetSettings(interval=9000), mean_return) == 9000
+
+
+def test_plain_double_and_masked_targets():
+    target = torch.tensor([[1.0, 5.0, 3.0]] * 2)
+    online = torch.tensor([[9.0, 0.0, 4.0]] * 2)
+    returns, discounts = torch.tensor([2.0, 2.0]), torch.tensor([0.5, 0.0])
+    masks = torch.tensor([[False, False, True]] * 2)
+    assert q_targets(returns, discounts, target, target, None).tolist() == [4.5, 2]
+    assert q_targets(returns, discounts, target, online, None).tolist() == [2.5, 2]
+    assert q_targets(returns, discounts, target, online, masks).tolist() == [3.5, 2]
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("l2", [0.25, 9]), ("huber", [0.125, 2.5])])
+def test_losses(kind, expected):
+    assert losses(kind, torch.tensor([1.5, -2.0]), torch.ones(2)).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [("raw", [0, 2, -5, -4]), ("sign", [0, 1, -1, -1]), ("lin", [0.1, 1, -1, -1])],
+)
+def test_learning_rewards(kind, expected):
+    rewards, dead = np.array([0.0, 2, -5, -4]), np.array([False, False, True, True])
+    assert learning_rewards(kind, rewards, dead).tolist() == expected
+
+
+def test_random_actions_are_uniform_over_those_allowed_and_held_by_the_stated_law():
+    explorer, random = Explorer(20_000, longest_hold=3), np.random.default_rng(0)
+    q_values, first = np.tile(np.float32([0, -np.inf, 0, 1]), (20_000, 1)), np.zeros(20_000, bool)
+    actions = explorer.choose(q_values, first, 1.0, random)
+    assert np.bincount(actions) / 20_000 == approx([1 / 3, 0, 1 / 3, 1 / 3], abs=0.01)
+    held = [(explorer.choose(q_values, first, 0.0, random) != 3).mean() * 1.5 for _ in range(3)]
+    assert held == approx([1 / 2, 1 / 3, 0], abs=0.02)
+
+
+def descend(optimiser, gradient_of, steps, weight_decay=0.0):
+    weights = torch.linspace(-1, 1, 24)
+    settings = LearningSettings(optimiser=optimiser, weight_decay=weight_decay)
+    ours = Optimiser(weights, [weights.view(4, 6)], settings, torch.float32)
+    for count in range(1, steps + 1):
+        ours.step([gradient_of(weights.view(4, 6))], 0.02 * (1 - count / steps), count)
+    return weights.view(4, 6)
+
+
+def test_adam_matches_torchs():
+    weights = torch.linspace(-1, 1, 24).view(4, 6)
+    theirs = torch.optim.AdamW([weights], weight_decay=0.3)
+    for count in range(1, 51):
+        weights.grad = (3 * weights).cos()
+        theirs.param_groups[0]["lr"] = 0.02 * (1 - count / 50)
+        theirs.step()
+    torch.testing.assert_close(descend("adam", lambda w: (3 * w).cos(), 50, 0.3), weights)
+
+
+def test_soap_solves_a_tilted_valley_that_stalls_adam():
+    tilt = torch.linalg.qr(torch.randn(6, 6, generator=torch.Generator().manual_seed(0)))[0]
+    curvature = tilt * torch.logspace(0, -3, 6) @ tilt.T
+    adam, soap = (descend(kind, lambda w: w @ curvature, 400).norm() for kind in ("adam", "soap"))
+    assert soap < adam / 10
+
+
+def test_best_mean_return_is_over_100_consecutive_episodes():
+    recent, returns = RecentEpisodes(), [500] + [0] * 99 + [10] * 100 + [0] * 50
+    for count, total in enumerate(returns, 1):
+        recent.add(Episode(0, total, total, False))
+        assert (recent.best_mean_return is None) == (count < 100)
+    assert (recent.best_mean_return, recent.mean_return) == (10, 5)
+
+
+def test_evaluation_statistics():
+    scores = [(2, False), (4, False), (4, False), (10, True)]
+    result = summarise([Episode(0, s - 5 * (not capped), s, capped) for s, capped in scores])
+    assert (result.mean_score, result.median_score, result.mean_return) == (5, 4, 1.25)
+    assert (result.episodes, result.capped, result.score_per_death) == (4, 1, approx(20 / 3))
+    assert result.score_interval == approx((5 - 5.512, 5 + 5.512), abs=1e-3)  # 3.182 * sqrt(3)

@@ -1,0 +1,135 @@
+"""Training finds known Q-values and known best policies."""
+
+from functools import partial
+from pathlib import Path
+
+import catch
+import gymnasium
+import pytest
+import toys
+from gymnasium.wrappers import TimeLimit
+from pytest import approx
+
+import pixelq
+from pixelq.runs.folder import RunFolder
+
+
+def q_values(agent, observation, *mask):
+    agent.reset()
+    agent.act(observation, *mask)
+    return agent.q_values.tolist()
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {},
+        {"learning__double": True, "learning__loss": "l2", "replay__priority": 0},
+        {"target__update": "none", "network__dueling": False, "learning__optimiser": "adam"},
+        {"target__update": "dynamic", "target__interval": 100, "target__slope": 100},
+        {"network__kind": "recurrent", "replay__sequence": 4, "learning__double": True},
+    ],
+    ids=str,
+)
+def test_a_corridors_q_values(train, variant):
+    settings = {"learning__discount": 0.5, "replay__n_step": 1, "exploration__end": 0.5} | variant
+    agent = train(toys.Corridor, 8000, **settings)
+    for cell in range(4):
+        assert agent.act(cell) == 1
+        assert agent.q_values.tolist() == approx([0, 0.5 ** (3 - cell)], abs=0.03)
+
+
+def test_q_values_from_pixels(train):
+    agent = train(toys.PictureCue, 6000)
+    assert q_values(agent, toys.lit_half(0)) == approx([1, 0], abs=0.05)
+    assert q_values(agent, toys.lit_half(1)) == approx([0, 1], abs=0.05)
+
+
+def test_a_time_limit_is_not_a_death(train):
+    agent = train(lambda: TimeLimit(toys.Endless(), 5), 20_000, learning__discount=0.9)
+    assert max(q_values(agent, 0)) == approx(10, abs=0.3)
+
+
+@pytest.mark.parametrize("scale", [0.001, 1, 1000])
+def test_the_larger_reward_wins_at_any_scale(train, scale):
+    agent = train(partial(toys.Bandit, [scale, 10 * scale]))
+    assert agent.act(0) == 1
+    assert agent.q_values / scale == approx([1, 10], abs=0.2)
+
+
+@pytest.mark.parametrize(("chance", "best"), [(0.05, 0), (0.2, 1)])
+def test_a_rare_jackpot_is_worth_its_expectation(train, chance, best):
+    assert train(partial(toys.Bandit, [1, 10], [1, chance]), 10_000).act(0) == best
+
+
+def test_actions_may_start_anywhere(train):
+    assert train(partial(toys.Bandit, [1, 0, 0], start=-1)).act(0) == -1
+
+
+def test_masks_hold_in_acting_and_in_targets(train):
+    # Both steps look alike, so only the mask keeps action 2's value out of the second step.
+    settings = {"replay__n_step": 1, "learning__discount": 1, "exploration__start": 1}
+    agent = train(toys.Masked, 12_000, exploration__end=1, exploration__hold=1, **settings)
+    # Action 1 is taken in a first step 2 times in 5, so Q1 = 1 + 0.4 * Q1, and Q2 = 10 + Q1.
+    assert q_values(agent, 0, [1, 1, 1])[1:] == approx([5 / 3, 35 / 3], abs=0.3)
+    assert agent.act(0, [1, 1, 0]) == 1
+    assert pixelq.evaluate(agent, episodes=13).mean_return == 11
+    with pytest.raises(pixelq.PixelqError, match="action_mask"):
+        q_values(agent, 0)
+
+
+def test_only_the_recurrent_network_remembers_past_its_stack(train):
+    def mean_return(kind):
+        agent = train(toys.Remember, 12_000, network__kind=kind, network__frames=4)
+        return pixelq.evaluate(agent, episodes=200).mean_return
+
+    assert mean_return("recurrent") == 1
+    assert mean_return("small") < 0.65
+
+
+def test_the_example_game_is_learned():
+    assert catch.main().mean_return >= 0.9
+
+
+def test_flappy_bird_is_learned_and_played_as_well_from_full_frames():
+    agent = pixelq.train("flappy", steps=130_000)
+    straight = pixelq.evaluate(agent, episodes=40, max_steps=400)
+    assert straight.mean_score > 5  # of the 10 pipes that there is time for
+
+    env, scores = gymnasium.make("pixelq/FlappyBird-v0", max_episode_steps=400), []
+    for seed in range(20):
+        (frame, info), ended = env.reset(seed=seed), [False]
+        agent.reset()
+        while not any(ended):
+            frame, _, *ended, info = env.step(agent.act(frame))
+        scores.append(info["score"])
+    assert sum(scores) / 20 == approx(straight.mean_score, abs=2)
+
+
+def test_a_seed_repeats_exactly(train):
+    first, again, other = (train("pixelcopter", 3000, seed=seed).path for seed in (1, 1, 2))
+    assert first.read_bytes() == again.read_bytes() != other.read_bytes()
+
+
+def test_the_best_agent_outlives_a_collapse(train):
+    bandits = []
+
+    def make():
+        bandits.append(toys.Bandit([0, 1]))
+        return bandits[-1]
+
+    def collapse(metrics):
+        if metrics["steps"] >= 4800:
+            for bandit in bandits:
+                bandit.rewards = [0, -1]
+
+    best = train(make, 12_000, callback=collapse, out="run")
+    assert (best.description.steps, best.act(0)) == (4800, 1)
+    assert pixelq.load("run/latest.safetensors").act(0) == 0
+
+
+def test_reported_scores_are_the_games_own_whatever_is_learned_from(train):
+    train(partial(toys.Bandit, [7, 7]), learning__rewards="sign", out="run")
+    *_, last = RunFolder(Path("run")).metrics()
+    assert (last["mean_return"], last["best_mean_return"]) == (7, 7)
+    assert last["mean_q"] == approx(1, abs=0.02)

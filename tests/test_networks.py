@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from pixelq.config.settings import NetworkSettings
+from pixelq.learning.network import QNetwork
+from pixelq.replay.history import History
+
+PLAIN = {"frames": 4, "past_actions": 0, "layer_norm": False, "dueling": False, "whiten": False}
+
+
+def conv(inputs, outputs, kernel):
+    return inputs * outputs * kernel**2 + outputs
+
+
+def dense(inputs, outputs):
+    return inputs * outputs + outputs
+
+
+def network_and_stacks(shape=(80, 80), **settings):
+    torch.manual_seed(0)
+    network = QNetwork(NetworkSettings(**settings), (1, *shape), [], actions=2)
+    frames = network.layout.frames
+    pictures = np.random.default_rng(0).integers(256, size=(3, frames, *shape), dtype=np.uint8)
+    history = History(network.layout, 64, copies=3)
+    for frame in range(frames):
+        history.add(pictures[:, frame, None], np.full(3, frame == 0), np.zeros(3))
+    return network, network.tensors(history.inputs(history.slots())), torch.tensor(pictures) / 255
+
+
+THREE = conv(4, 32, 8) + conv(32, 64, 4) + conv(64, 64, 3)
+SMALL = conv(4, 16, 4) + conv(16, 16, 3) + dense(1600, 128) + dense(128, 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "width", "encoded", "parameters"),
+    [
+        ("nature", 512, 6 * 6 * 64, THREE + dense(2304, 512) + dense(512, 2)),
+        ("pooled", 256, 2 * 2 * 64, THREE + dense(256, 256) + dense(256, 2)),
+        ("small", 128, 10 * 10 * 16, SMALL),
+        ("residual", 128, 10 * 10 * 16, SMALL + 4 * conv(16, 16, 3)),
+        ("recurrent", 128, 10 * 10 * 16, SMALL + 6 * dense(128, 128)),
+    ],
+)
+def test_shapes_and_parameter_counts(kind, width, encoded, parameters):
+    network, tensors, _ = network_and_stacks(kind=kind, dense=[width], **PLAIN)
+    assert network.encoder.width == encoded
+    assert sum(parameter.numel() for parameter in network.parameters()) == parameters
+    assert network(*tensors)[0].shape == (3, 2)
+
+
+@pytest.mark.parametrize("shape", [(80, 80), (50, 43)])
+def test_nature_on_tiles_is_the_textbook_network(shape):
+    network, tensors, maps = network_and_stacks(shape, kind="nature", **PLAIN)
+    first, second, third = (layer.weight for layer in network.encoder.layers[::2])
+    if network.layout.tile == 4:
+        first = first.view(32, 2, 2, 4, 4, 4).permute(0, 1, 4, 2, 5, 3).reshape(32, 8, 8, 4)
+    for weight, stride in ((first, 4), (second, 2), (third, 1)):
+        maps = functional.conv2d(maps, weight.permute(0, 3, 1, 2), stride=stride).relu()
+    torch.testing.assert_close(network.encoder(tensors[0]), maps.permute(0, 2, 3, 1).flatten(1))
+
+
+@pytest.mark.parametrize("shape", [(64, 36), (48, 48), (42, 35), (10, 10), (8, 64)])
+def test_the_small_network_sees_every_pixel(shape):
+    network, (stacks, past_actions, _), _ = network_and_stacks(shape)
+    network(stacks.requires_grad_(), past_actions)[0].sum().backward()
+    assert stacks.grad.abs().sum(0).min() > 0
+
+
+def test_normal_initial_weights():
+    network, _, _ = network_and_stacks(kind="nature", init="normal", **PLAIN)
+    for parameter in network.parameters():
+        if parameter.numel() > 1000:
+            assert parameter.std().item() == pytest.approx(0.01, rel=0.05)
+
+
+def test_a_sequence_gives_the_same_values_as_its_steps_one_by_one():
+    network, (stacks, past_actions, memories), _ = network_and_stacks(kind="recurrent")
+    together, _ = network(stacks, past_actions, memories[:1])
+    memory = memories[:1]
+    for step in range(3):
+        alone, memory = network(stacks[step, None], past_actions[step, None], memory)
+        torch.testing.assert_close(alone[0], together[step])

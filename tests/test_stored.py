@@ -1,0 +1,119 @@
+"""Files from elsewhere: older releases' must open, and strangers' must do no harm."""
+
+import json
+import pickle
+import shutil
+import sys
+from pathlib import Path
+
+import gymnasium
+import pytest
+import safetensors
+import safetensors.torch
+import torch
+
+import pixelq
+from pixelq import PixelqError
+from pixelq.config.sources import combine
+from pixelq.runs.folder import RunFolder
+
+STORED = Path(__file__).parent / "data" / "format-1"
+AGENT = STORED / "pixelcopter.safetensors"
+
+
+def test_a_format_1_agent_plays_as_it_did():
+    expected = json.loads((STORED / "expected.json").read_text())
+    agent, env = pixelq.load(AGENT), gymnasium.make("pixelq/Pixelcopter-v0")
+    frame, _ = env.reset(options={"blocks": [[48, 20]], "columns": [24] * 48})
+    for q_values in expected["q_values"]:
+        frame, *_ = env.step(agent.act(frame))
+        assert agent.q_values.tolist() == pytest.approx(q_values, abs=1e-3)
+    assert pixelq.evaluate(agent).mean_return == pytest.approx(expected["mean_return"], rel=0.3)
+
+
+@pytest.mark.parametrize("name", ["flappy-run", "cartpole-run"])
+def test_a_format_1_run_resumes_with_all_that_it_had(name):
+    run = RunFolder(Path(shutil.copytree(STORED / name, "run")))
+    before = list(run.metrics())
+    pixelq.resume("run")
+    after = list(run.metrics())
+    assert after[: len(before)] == before
+    assert (after[-1]["progress"], len(after)) == (1, len(before) + 1)
+    assert after[-1]["updates"] > before[-1]["updates"] > 0
+
+
+def edited_agent(changes, spoil=lambda weights: None):
+    with safetensors.safe_open(AGENT, "pt") as file:
+        header = combine(json.loads(file.metadata()["pixelq"]), changes)
+    weights = safetensors.torch.load_file(AGENT)
+    spoil(weights)
+    safetensors.torch.save_file(weights, "agent", {"pixelq": json.dumps(header)})
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("sprung"),)
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda: Path("agent").write_bytes(pickle.dumps(Trap())), "not an agent file"),
+        (lambda: torch.save(Trap(), "agent"), "not an agent file"),
+        (lambda: Path("agent").write_bytes(AGENT.read_bytes()[:-9]), "cut short"),
+        (lambda: Path("agent").touch(), "not an agent file"),
+        (lambda: safetensors.torch.save_file({"a": torch.ones(1)}, "agent"), "not a pixelq agent"),
+        (lambda: edited_agent({"format": 2}), "newer than this pixelq"),
+        (lambda: edited_agent({"format": "1"}), "no valid format version"),
+        (lambda: edited_agent({"network.dense": [10**9]}), "network.dense"),
+        (
+            lambda: edited_agent({"network.dense": [4096] * 8, "network.channels": 512}),
+            "do not fit",
+        ),
+        (lambda: edited_agent({"interface.preprocessing.size": [1024, 1024]}), "do not fit"),
+        (lambda: edited_agent({"interface.preprocessing.planes": 2}), "cannot open"),
+        (lambda: edited_agent({}, lambda w: w["head.bias"].fill_(torch.nan)), "hold NaN"),
+        (lambda: edited_agent({"network.kind": "custom"}), "your own encoder"),
+    ],
+    ids=range(13),
+)
+def test_what_is_not_an_agent_is_refused(write, message):
+    write()
+    with pytest.raises(PixelqError, match=message):
+        pixelq.load("agent")
+    assert not Path("sprung").exists()
+
+
+def test_absurd_features_are_refused_before_they_are_built(train):
+    parts = [{"shape": [10**6, 10**6]}]
+    with safetensors.safe_open(STORED / "cartpole-run" / "best.safetensors", "pt") as file:
+        header = combine(
+            json.loads(file.metadata()["pixelq"]), {"interface.preprocessing.parts": parts}
+        )
+    safetensors.torch.save_file({}, "agent", {"pixelq": json.dumps(header)})
+    with pytest.raises(PixelqError, match="over the limit"):
+        pixelq.load("agent")
+
+
+def test_a_file_cannot_have_a_module_imported(monkeypatch, tmp_path):
+    Path("planted.py").write_text("open('sprung', 'w').close()")
+    monkeypatch.syspath_prepend(tmp_path)
+    edited_agent({"env.id": "planted:Game-v0"})
+    shutil.copytree(STORED / "flappy-run", "run")
+    settings = Path("run/settings.toml")
+    settings.write_text(settings.read_text().replace('"flappy"', '"planted:Game-v0"'))
+
+    for opening in (lambda: pixelq.evaluate("agent"), lambda: pixelq.resume("run")):
+        with pytest.raises(PixelqError, match="name it yourself with --env"):
+            opening()
+    pixelq.train("pixelcopter", steps=10, start_from="agent")
+    pixelq.train("flappy", steps=10, config=settings)
+    assert not Path("sprung").exists()
+    assert "planted" not in sys.modules
+
+
+def test_a_run_of_a_newer_format_is_refused():
+    settings = shutil.copytree(STORED / "flappy-run", Path("run")) / "settings.toml"
+    settings.write_text(settings.read_text().replace("format = 1", "format = 2"))
+    with pytest.raises(PixelqError, match="newer than this pixelq"):
+        pixelq.resume("run")
