@@ -32,7 +32,7 @@ class Catch(gymnasium.Env):
 
 
 def main(out=None):
-    agent = pixelq.train(Catch, steps=20_000, out=out)
+    agent = pixelq.train(Catch, steps=40_000, out=out)
     evaluation = pixelq.evaluate(agent)
     print(evaluation)
     return evaluation

@@ -143,8 +143,8 @@ def test_no_stored_transition_spans_a_reset():
         replay = session.trainer.replay
     batch = replay.sample(2000, 0, np.random.default_rng(0))
     now, later = (
-        replay.history.inputs(slots.ravel()).stacks.reshape(-1, 2, 3)
-        for slots in (batch.starts, batch.next_slots)
+        inputs.stacks.reshape(-1, 2, 3)
+        for inputs in (replay.inputs(batch), replay.next_inputs(batch)[0])
     )
     length, time = now[:, 1, 0], now[:, 1, 2]
     assert set(zip(length, time, strict=True)) == {(n, t) for n in (3, 5) for t in range(n)}

@@ -109,7 +109,8 @@ def descend(optimiser, gradient_of, steps, weight_decay=0.0):
     settings = LearningSettings(optimiser=optimiser, weight_decay=weight_decay)
     ours = Optimiser(weights, [weights.view(4, 6)], settings, torch.float32)
     for count in range(1, steps + 1):
-        ours.step([gradient_of(weights.view(4, 6))], 0.02 * (1 - count / steps), count)
+        ours.find_step([gradient_of(weights.view(4, 6))], count)
+        ours.take_step(0.02 * (1 - count / steps), count)
     return weights.view(4, 6)
 
 

@@ -111,6 +111,14 @@ def test_a_seed_repeats_exactly(train):
     assert first.read_bytes() == again.read_bytes() != other.read_bytes()
 
 
+def test_a_helper_thread_changes_no_result(train):
+    alone, helped = (
+        train("flappy", 4000, machine__threads=threads, learning__double=True).path
+        for threads in (1, 2)
+    )
+    assert alone.read_bytes() == helped.read_bytes()
+
+
 def test_the_best_agent_outlives_a_collapse(train):
     bandits = []
 

@@ -80,9 +80,8 @@ def naive_return(episode, time, n_step):
     return total, DISCOUNT ** len(ahead), len(ahead)
 
 
-def stored_inputs(replay, slot):
-    inputs = replay.history.inputs(np.array([slot]))
-    return inputs.stacks.ravel().tolist(), inputs.past_actions.ravel().tolist()
+def row_of(inputs, row):
+    return inputs.stacks[row].ravel().tolist(), inputs.past_actions[row].tolist()
 
 
 @given(
@@ -107,6 +106,8 @@ def test_replay_matches_its_naive_twin(
     twin = play(replay, steps, random)
     batch = replay.sample(2 * rows * copies, 0, random)
 
+    inputs, (next_inputs, next_rows) = replay.inputs(batch), replay.next_inputs(batch)
+
     oldest = max(0, steps - rows + layout.reach)
     assert set(batch.starts) == {
         slot
@@ -115,7 +116,6 @@ def test_replay_matches_its_naive_twin(
     }
     for item, start in enumerate(batch.starts):
         row, episode, time = twin[start]
-        assert stored_inputs(replay, start) == naive_inputs(layout, episode, time)
         for step in range(sequence):
             real = time + step < len(episode) - 1 and row + step < steps - n_step
             assert batch.weights[item, step] == real
@@ -126,7 +126,9 @@ def test_replay_matches_its_naive_twin(
                 assert batch.actions[item, step] == episode[time + step + 1][1]
                 assert batch.next_steps[item, step] == step + taken
                 later = naive_inputs(layout, episode, time + step + taken)
-                assert stored_inputs(replay, batch.next_slots[item, step]) == later
+                assert row_of(next_inputs, next_rows[item, step]) == later
+                now = naive_inputs(layout, episode, time + step)
+                assert row_of(inputs, item * sequence + step) == now
 
 
 @given(st.lists(st.sampled_from([0, 0, 0.5, 1, 7]), min_size=1, max_size=40).filter(any))

@@ -140,12 +140,12 @@ def test_a_failing_environment_saves_and_leaves_no_process(spawn, fault, steppin
     assert message in errors.splitlines()[-1]
     assert "pixelq resume run" in errors.splitlines()[-1]
     assert ("toys.py" in errors) == (fault == "raise")
-    assert pixelq.load("run").description.steps == 3 * 99
+    assert pixelq.load("run/latest.safetensors").description.steps == 3 * 99
 
 
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [("reward", "the reward is nan"), ("observation", "observation holds NaN")],
+    [("reward", "the reward is nan"), ("observation", "the observation holds NaN")],
 )
 def test_nan_from_the_environment_never_reaches_replay(train, fault, message):
     with pytest.raises(PixelqError, match=f"from the environment: {message}"):

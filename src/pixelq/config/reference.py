@@ -9,7 +9,7 @@ import tomlkit
 
 from pixelq.config.section import Section
 from pixelq.config.settings import Settings
-from pixelq.config.sources import combine, preset_names, preset_path, read_toml
+from pixelq.config.sources import preset_names, preset_path, read_toml
 
 KINDS = ("endless", "outside", "features", "atari")
 PAGE_HEAD = """\
@@ -53,7 +53,7 @@ def preset_summaries() -> dict[str, str]:
 
 def preset_as_toml(name: str) -> str:
     """What the preset leaves open is commented out, so that the file means the same as its name."""
-    chosen = combine(read_toml(preset_path(name)))
+    chosen = read_toml(preset_path(name))
     lines = [*_heading(name), "#", "# Use this file with: pixelq train ENV --config FILE.toml"]
     for title, section in _sections():
         lines += ["", f"[{title}]"]

@@ -46,9 +46,9 @@ class AtariEnvs(Envs):
 
     def reset(self, seed: int) -> Step:
         screens, info = self._envs.reset(seed=seed)
-        never = self._ended = np.zeros_like(self._ended)
+        self._ended = np.zeros_like(self._ended)
         self._lives = info["lives"]
-        return Step(self._frames(screens), ~never, np.zeros(len(never)), never, never)
+        return Step.opening(self._frames(screens))
 
     def send(self, actions: Array) -> None:
         self._envs.send(actions)

@@ -13,20 +13,18 @@ from pixelq.games.painter import can_draw_straight
 class BuiltinEnvs(Envs):
     def __init__(self, games: GameBatch, preprocessing: Pictures | Features) -> None:
         self.games, self._preprocessing = games, preprocessing
-        self._actions = np.zeros(len(games.scores), np.int64)
 
     def reset(self, seed: int) -> Step:
         self.games.reset(np.random.default_rng(seed))
-        never = np.zeros(len(self._actions), np.bool_)
-        return Step(self.frames(), ~never, np.zeros(len(never)), never, never, self.games.scores)
+        return Step.opening(self.frames())
 
     def send(self, actions: Array) -> None:
-        self._actions = actions
+        first = self.games.ended
+        outcome = self.games.step(actions)
+        self._step = Step(self.frames(), first, *outcome, self.games.scores)
 
     def receive(self) -> Step:
-        first = self.games.ended
-        outcome = self.games.step(self._actions)
-        return Step(self.frames(), first, *outcome, self.games.scores)
+        return self._step
 
     def state(self) -> State:
         return self.games.state()

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+import numpy as np
 from pydantic import Field
 
 from pixelq.arrays import Array, State
@@ -50,6 +51,11 @@ class Step(NamedTuple):
     scores: Array | None = None  # the game's own running score, where it keeps one
     masks: Array | None = None
     life_lost: Array | None = None
+
+    @staticmethod
+    def opening(frames: Array, masks: Array | None = None) -> "Step":
+        never = np.zeros(len(frames), np.bool_)
+        return Step(frames, ~never, np.zeros(len(frames)), never, never, masks=masks)
 
 
 class Envs(ABC):

@@ -91,8 +91,8 @@ class OutsideEnvs(Envs):
     def reset(self, seed: int) -> Step:
         with blaming_the_environment():
             frames, info = self._envs.reset(seed=seed)
-        never = self._ended = np.zeros_like(self._ended)
-        return Step(frames, ~never, np.zeros(len(never)), never, never, masks=info.get("mask"))
+        self._ended = np.zeros_like(self._ended)
+        return Step.opening(frames, info.get("mask"))
 
     def send(self, actions: Array) -> None:
         self._actions = actions

@@ -1,6 +1,8 @@
 """The one learner. Every variant is an option of its update."""
 
 import math
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, wait
 from copy import deepcopy
 from typing import NamedTuple
 
@@ -36,7 +38,13 @@ def _flatten(network: QNetwork) -> Tensor:
 
 
 class Learner:
-    def __init__(self, network: QNetwork, settings: Settings, precision: torch.dtype) -> None:
+    def __init__(
+        self,
+        network: QNetwork,
+        settings: Settings,
+        precision: torch.dtype,
+        helper: Executor | None = None,
+    ) -> None:
         def twin() -> QNetwork:
             return deepcopy(network, {id(buffer): buffer for buffer in network.buffers()})
 
@@ -54,6 +62,7 @@ class Learner:
         self._optimiser = Optimiser(
             self._weights["online"], self._parameters, settings.learning, precision
         )
+        self._helper = helper
         self.updates = 0
         self._largest_reward = 0.0
 
@@ -75,78 +84,78 @@ class Learner:
             self._weights["target"].copy_(self._weights["online"])
 
     def update(
-        self, replay: Replay, rate: float, progress: float, random: np.random.Generator
+        self,
+        replay: Replay,
+        rate: float,
+        progress: float,
+        random: np.random.Generator,
+        meanwhile: Callable[[], None],
     ) -> Update:
+        """`meanwhile` may use the online network, and sees it as it was before this update.
+
+        With a helper thread, that finds the step while this one finds the targets and then calls
+        `meanwhile`. The result is the same either way.
+        """
         batch = replay.sample(self._settings.batch // self._sequence, progress, random)
-        values = self._sequence_values if self._sequence > 1 else self._step_values
-        q_values, next_values, choosing, masks = values(replay, batch)
+        targets: Future[Tensor] = Future()
+        if self._helper:
+            finding = self._helper.submit(self._find_step, replay, batch, targets.result)
+            try:
+                targets.set_result(self._targets(replay, batch))
+                meanwhile()
+            finally:
+                targets.cancel()  # frees the helper if there are no targets to wait for
+                wait([finding])
+            loss, predicted = finding.result()
+        else:
+            meanwhile()
+            targets.set_result(self._targets(replay, batch))
+            loss, predicted = self._find_step(replay, batch, targets.result)
 
-        returns, discounts, weights = self._tensor(
-            np.array(
-                [batch.returns / self.reward_scale, batch.discounts, batch.weights], np.float32
-            )
-        )
-        targets = q_targets(returns, discounts, next_values, choosing, masks)
-        predicted = q_values.gather(2, self._tensor(batch.actions[..., None])).squeeze(2)
-        loss = (losses(self._settings.loss, predicted, targets) * weights).mean()
-        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-
-        loss_value = loss.item()
-        if not math.isfinite(loss_value):
-            raise PixelqError(
-                f"the loss became {loss_value} in update {self.updates + 1:,}; "
-                "lower learning.rate, or set learning.rewards = 'scaled'"
-            )
         self.updates += 1
-        self._optimiser.step(gradients, rate, self.updates)
+        self._optimiser.take_step(rate, self.updates)
         span = min(self._settings.average, 1 + self.updates // 10)
         self._weights["average"].lerp_(self._weights["online"], 1 / max(span, 1))
 
         real = batch.weights > 0
-        estimates = predicted.detach().cpu().numpy()
-        replay.reprioritise(batch.starts, (abs(estimates - targets.cpu().numpy()) * real).max(1))
-        return Update(loss_value, float(estimates[real].mean()) * self.reward_scale)
+        errors = abs(predicted - targets.result().cpu().numpy()) * real
+        replay.reprioritise(batch.starts, errors.max(1))
+        return Update(loss, float(predicted[real].mean()) * self.reward_scale)
 
-    def _step_values(
-        self, replay: Replay, batch: Batch
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-        """[item, step, action]: Q now, then the target's and the chooser's Q next, and masks."""
-        later = replay.history.inputs(batch.next_slots.ravel())
-        with torch.no_grad():
-            tensors = self.online.tensors(later)
-            next_values = self._target(*tensors)[0][:, None]
-            choosing = self.online(*tensors)[0][:, None] if self._settings.double else next_values
-        q_values = self._learning_pass(self.online.tensors(replay.history.inputs(batch.starts)))
-        masks = None if later.masks is None else self._tensor(later.masks[:, None])
-        return q_values[:, None], next_values, choosing, masks
+    @torch.no_grad()
+    def _targets(self, replay: Replay, batch: Batch) -> Tensor:
+        inputs, rows = replay.next_inputs(batch)
+        tensors, at = self.online.tensors(inputs), self._tensor(rows)
+        values = self._target(*tensors)[0][at]
+        choosing = self.online(*tensors)[0][at] if self._settings.double else values
+        masks = None if inputs.masks is None else self._tensor(inputs.masks[rows])
+        returns = np.array([batch.returns / self.reward_scale, batch.discounts], np.float32)
+        return q_targets(*self._tensor(returns).unbind(), values, choosing, masks)
 
-    def _sequence_values(
-        self, replay: Replay, batch: Batch
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-        """The same for sequences, run from the memory that was stored when they were played."""
-        items = len(batch.starts)
-        inputs = replay.sequences(batch)
-        tensors = self.online.tensors(inputs)
-        next_steps = self._tensor(batch.next_steps[..., None])
-
-        def at_next_steps(values: Tensor) -> Tensor:
-            return values.unflatten(0, (items, -1)).take_along_dim(next_steps, 1)
-
-        q_values = self._learning_pass(tensors)
-        with torch.no_grad():
-            next_values = at_next_steps(self._target(*tensors)[0])
-            choosing = at_next_steps(q_values) if self._settings.double else next_values
-        masks = None if inputs.masks is None else at_next_steps(self._tensor(inputs.masks))
-        return q_values.unflatten(0, (items, -1))[:, : self._sequence], next_values, choosing, masks
-
-    def _learning_pass(self, tensors: tuple[Tensor, Tensor, Tensor | None]) -> Tensor:
+    def _find_step(
+        self, replay: Replay, batch: Batch, targets: Callable[[], Tensor]
+    ) -> tuple[float, Array]:
+        """Leaves the step with the optimiser. Returns the loss and the predictions."""
+        tensors = self.online.tensors(replay.inputs(batch))
         self.online.encoder.observe(tensors[0])
         if self._has_modes:
             self.online.train()
-        q_values: Tensor = self.online(*tensors)[0]
+        q_values = self.online(*tensors)[0]
         if self._has_modes:
             self.online.eval()
-        return q_values
+        predicted = q_values.gather(1, self._tensor(batch.actions.reshape(-1, 1))).view(
+            batch.actions.shape
+        )
+        weights = self._tensor((batch.weights / batch.weights.size).astype(np.float32))
+        loss = (losses(self._settings.loss, predicted, targets()) * weights).sum()
+        if not math.isfinite(value := loss.item()):
+            raise PixelqError(
+                f"the loss became {value} in update {self.updates + 1:,}; "
+                "lower learning.rate, or set learning.rewards = 'scaled'"
+            )
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        self._optimiser.find_step(gradients, self.updates + 1)
+        return value, predicted.detach().cpu().numpy()
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self._weights["online"].device)

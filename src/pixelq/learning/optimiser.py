@@ -81,8 +81,8 @@ class Optimiser:
             if self._rotates and mean.ndim > 1 and mean[0].numel() <= WIDEST_ROTATION
         }
 
-    def step(self, gradients: Sequence[Tensor], rate: float, count: int) -> None:
-        """`count` numbers the updates from 1."""
+    def find_step(self, gradients: Sequence[Tensor], count: int) -> None:
+        """Nearly all of the work, with the weights untouched. `count` numbers updates from 1."""
         for index, (piece, gradient) in enumerate(zip(self._pieces, gradients, strict=True)):
             basis = self._bases.get(index)
             piece.copy_(basis.rotated(gradient, count).view_as(piece) if basis else gradient)
@@ -96,11 +96,14 @@ class Optimiser:
         for index, basis in self._bases.items():
             piece = self._pieces[index].flatten(1)
             piece.copy_(basis.unrotated(piece))
+
+    def take_step(self, rate: float, count: int) -> None:
+        first, second = self._betas
         if self._rotates:
             rate *= min(1, count / RAMP)
         if self._decay:
             self._weights.mul_(1 - rate * self._decay)
-        self._weights.sub_(work, alpha=rate * unbias / (1 - first**count))
+        self._weights.sub_(self._work, alpha=rate * (1 - second**count) ** 0.5 / (1 - first**count))
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = {"mean": self._mean, "square": self._square}

@@ -16,8 +16,7 @@ class Batch(NamedTuple):
     """[item, step] arrays, where an item is one step or, for a recurrent network, a sequence."""
 
     starts: Array  # [item]
-    next_slots: Array
-    next_steps: Array  # where each next slot lies, counted from the item's start
+    next_steps: Array  # where each return ends, counted from the item's start
     actions: Array
     returns: Array
     discounts: Array  # 0 where the episode terminated
@@ -60,7 +59,7 @@ class Replay:
         starts = self._tree.find((np.arange(count) + random.random(count)) / count)
         correction = settings.correction + (1 - settings.correction) * progress
         weights = self._tree.weights[starts] ** -correction
-        indices = np.zeros((3, count, self._sequence), np.int64)
+        indices = np.zeros((2, count, self._sequence), np.int64)
         values = np.zeros((3, count, self._sequence))
         _transitions(
             history.ages,
@@ -78,18 +77,29 @@ class Replay:
         values[2] *= (weights / weights.mean())[:, None]
         return Batch(starts, *indices, *values)
 
-    def sequences(self, batch: Batch) -> Inputs:
-        """Each item's steps and those that its last return spans, as [item * step].
+    def inputs(self, batch: Batch) -> Inputs:
+        """Of the batch's own steps, as [item * step]."""
+        return self._runs(batch, self._sequence)
 
-        Memories are only those of each item's start.
-        """
-        steps = np.minimum(
-            np.arange(self._sequence + self._settings.n_step), batch.next_steps.max(1)[:, None]
-        )
-        slots = (batch.starts[:, None] + steps * self.history.copies) % len(self._rewards)
-        inputs = self.history.inputs(slots.ravel())
-        assert inputs.memories is not None
-        return inputs._replace(memories=inputs.memories[:: slots.shape[1]])
+    def next_inputs(self, batch: Batch) -> tuple[Inputs, Array]:
+        """Inputs that include those at which the returns end, and the rows of the latter."""
+        items = np.arange(len(batch.starts))[:, None]
+        if self._sequence == 1:
+            return self.history.inputs(self._slots(batch, batch.next_steps)), items
+        length = self._sequence + self._settings.n_step  # a memory must be carried all the way
+        return self._runs(batch, length), items * length + batch.next_steps
+
+    def _runs(self, batch: Batch, length: int) -> Inputs:
+        """The first steps of each item, with the memory that was stored for its start."""
+        steps = np.minimum(np.arange(length), batch.next_steps.max(1)[:, None])
+        inputs = self.history.inputs(self._slots(batch, steps))
+        if inputs.memories is None:
+            return inputs
+        return inputs._replace(memories=inputs.memories[::length])
+
+    def _slots(self, batch: Batch, steps: Array) -> Array:
+        slots: Array = (batch.starts[:, None] + steps * self.history.copies) % len(self._rewards)
+        return slots.ravel()
 
     def reprioritise(self, starts: Array, errors: Array) -> None:
         if self._settings.priority:
@@ -145,6 +155,6 @@ def _transitions(
                 factor *= 0.0 if terminal[end] else discount
             if taken == 0:
                 break
-            indices[0, item, step], indices[1, item, step] = end, step + taken
-            indices[2, item, step] = actions[(slot + copies) % size]
+            indices[0, item, step] = step + taken
+            indices[1, item, step] = actions[(slot + copies) % size]
             values[0, item, step], values[1, item, step], values[2, item, step] = total, factor, 1

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -49,7 +49,7 @@ class Trainer:
         self._only_picture: Array | None = None
 
     def run(self) -> Iterator[Events]:
-        counters, history = self.counters, self.replay.history
+        counters = self.counters
         schedules = Schedules(self.settings, counters)
         report_steps = max(1000, 100 * self.settings.env.count)
         if schedules.progress < 1 and not self._in_episodes:
@@ -57,15 +57,8 @@ class Trainer:
         started, mark = False, time.perf_counter()
 
         while schedules.progress < 1:
-            q_values, memories = self.learner.online.predict(history.inputs(history.slots()))
-            first = history.ages[history.row()] == 0
-            actions = self._explorer.choose(q_values, first, schedules.epsilon, self._random)
-            self._envs.send(actions)
-            had_learned = self.learner.updates > 0
-            if not schedules.warming_up:
-                self._learn(schedules)
-            steps_before = counters.steps
-            self._remember(self._envs.receive(), actions, memories)
+            steps_before, had_learned = counters.steps, self.learner.updates > 0
+            self._step(schedules)
 
             # The first step and the first update may compile, which is start-up, not training.
             before, mark = mark, time.perf_counter()
@@ -87,18 +80,35 @@ class Trainer:
         self._remember(step, np.zeros(len(step.first), np.int64), None)
         self._in_episodes = True
 
-    def _learn(self, schedules: Schedules) -> None:
+    def _step(self, schedules: Schedules) -> None:
+        """One step of all copies, and the updates that are due while they take it."""
+        history, sent = self.replay.history, []
+
+        def act_once() -> None:
+            if not sent:
+                q_values, memories = self.learner.online.predict(history.inputs(history.slots()))
+                first = history.ages[history.row()] == 0
+                actions = self._explorer.choose(q_values, first, schedules.epsilon, self._random)
+                sent.append((actions, memories))
+                self._envs.send(actions)
+
+        if not schedules.warming_up and self.replay.ready:
+            self._learn(schedules, act_once)
+        act_once()
+        self._remember(self._envs.receive(), *sent[0])
+
+    def _learn(self, schedules: Schedules, meanwhile: Callable[[], None]) -> None:
         settings, counters, learner = self.settings, self.counters, self.learner
-        if not self.replay.ready:
-            return
         if learner.updates == 0 and not self._pretrained:
-            sample = self.replay.sample(CALIBRATION_SAMPLE, 0, self._random).starts
-            learner.online.encoder.calibrate(
-                learner.online.tensors(self.replay.history.inputs(sample))[0]
+            sample = self.replay.history.inputs(
+                self.replay.sample(CALIBRATION_SAMPLE, 0, self._random).starts
             )
+            learner.online.encoder.calibrate(learner.online.tensors(sample)[0])
         due = (counters.steps - settings.replay.warmup) / settings.learning.steps_per_update
         while learner.updates < due:
-            update = learner.update(self.replay, schedules.rate, schedules.progress, self._random)
+            update = learner.update(
+                self.replay, schedules.rate, schedules.progress, self._random, meanwhile
+            )
             self._since_report += (*update, 1)
         interval = target_interval(settings.target, self.recent.mean_return)
         if counters.steps - counters.last_target_copy >= interval:

@@ -50,6 +50,11 @@ def network_threads(kind: str, is_picture: bool, available: int, shared: bool) -
     return max(1, available // 2) if shared else available
 
 
+def helper_pays(kind: str, is_picture: bool, available: int) -> bool:
+    """Whether to split each update over two threads. On features they would queue for the GIL."""
+    return is_picture and kind in SMALL_NETWORKS and available > 1
+
+
 @contextmanager
 def borrowed_torch(threads: int) -> Iterator[None]:
     """Leaves the caller's thread count and random numbers as they were."""

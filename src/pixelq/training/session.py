@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import torch
@@ -40,12 +41,16 @@ def open_session(plan: Plan, start: Agent | None) -> Iterator["Session"]:
     with (
         closing(source.open(plan.interface, settings.env.count, cores)) as envs,
         machine.borrowed_torch(threads),
+        ThreadPoolExecutor(1, "pixelq-learner") as helper,
     ):
-        yield Session(plan, envs, start, cores)
+        helps = machine.helper_pays(settings.network.kind, is_picture, cores)
+        yield Session(plan, envs, start, cores, helper if helps else None)
 
 
 class Session:
-    def __init__(self, plan: Plan, envs: Envs, start: Agent | None, cores: int) -> None:
+    def __init__(
+        self, plan: Plan, envs: Envs, start: Agent | None, cores: int, helper: Executor | None
+    ) -> None:
         self._plan, self._cores = plan, cores
         settings = plan.settings
         torch.manual_seed(derived(settings.seed, Use.WEIGHTS))
@@ -53,7 +58,9 @@ class Session:
         if start:
             network.load_state_dict(start.network.state_dict())
         device = machine.device_for(settings)
-        learner = Learner(network.to(device), settings, machine.precision_for(settings, device))
+        learner = Learner(
+            network.to(device), settings, machine.precision_for(settings, device), helper
+        )
         if start:
             learner.notice_rewards(start.description.reward_scale)
         self.trainer = Trainer(settings, envs, learner, pretrained=start is not None)
