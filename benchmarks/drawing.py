@@ -7,7 +7,7 @@ import numpy as np
 
 from pixelq.games.batch import GameBatch
 
-GAMES = 64
+GAMES = 96  # as in training
 
 
 def straight(batch, size):

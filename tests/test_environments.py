@@ -30,6 +30,7 @@ FORMS = {
     "one channel first": (0, 255, lambda p: p[None]),
     "rgb": (0, 255, rgb),
     "rgb first": (0, 255, lambda p: rgb(p).transpose(2, 0, 1)),
+    "rgb by columns": (0, 255, lambda p: rgb(p).swapaxes(0, 1).copy().swapaxes(0, 1)),
     "rgba": (0, 255, lambda p: rgb(p, alpha=True)),
     "rgba first in 0..1": (0, 1, lambda p: rgb(p, alpha=True).transpose(2, 0, 1) / 255),
     "0..1": (0, 1, lambda p: np.float32(p / 255)),

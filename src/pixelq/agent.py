@@ -60,7 +60,7 @@ class Player:
         self._network = network
         self._history = History(network.layout, network.layout.reach, copies)
         self._memories = np.zeros((copies, network.layout.memory), np.float32)
-        self._actions = np.zeros(copies, np.int64)
+        self._actions: Array = np.zeros(copies, np.int64)
         self.q_values = np.zeros((copies, network.layout.actions), np.float32)
 
     def act(
@@ -75,7 +75,7 @@ class Player:
             self._memories[playing] = memories
         if masks is not None:  # copies that are no longer playing must still act legally
             self.q_values[~masks] = -np.inf
-        self._actions = self.q_values.argmax(1)
+        self._actions = np.asarray(self.q_values.argmax(1))
         return self._actions
 
 

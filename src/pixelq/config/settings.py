@@ -21,7 +21,7 @@ class EnvSettings(Section):
     """Keyword arguments for the environment."""
     pixels: bool = False
     """Learn from `render()` instead of the observations."""
-    count: int = Field(64, ge=1, le=4096)
+    count: int = Field(default=96, ge=1, le=4096)
     """Copies played at once."""
     episode_limit: Count = 0
     """Cut training episodes after this many steps. 0: the environment's own limit, or 10,000."""
@@ -32,11 +32,11 @@ class EnvSettings(Section):
 class BudgetSettings(Section):
     steps: Count = 0
     """Train for this many environment steps. A seed then repeats exactly."""
-    seconds: float = Field(0, ge=0, le=1e9)
+    seconds: float = Field(default=0, ge=0, le=1e9)
     """Train for this long; the schedules follow the clock. 120 if no budget is given."""
     episodes: Count = 0
     """Train for this many episodes. A seed then repeats exactly."""
-    epochs: int = Field(1, ge=1, le=1000)
+    epochs: int = Field(default=1, ge=1, le=1000)
     """Equal parts of the budget. Each starts the exploration and learning-rate schedules again."""
 
     @model_validator(mode="after")
@@ -55,7 +55,7 @@ class PictureSettings(Section):
     """`adaptive`: Gaussian, on the full frame. `binary`: all that is not black turns white."""
     remove_background: bool = False
     """Have the game draw a black sky. For the built-in games."""
-    white: float = Field(0, ge=0)
+    white: float = Field(default=0, ge=0)
     """The observation's value for full brightness. 0: work it out."""
 
     @field_validator("size", mode="before")
@@ -75,13 +75,13 @@ class PictureSettings(Section):
 class NetworkSettings(Section):
     kind: Literal["small", "nature", "pooled", "residual", "recurrent", "custom"] = "small"
     """`small` and `recurrent` also take features. `custom` is your own encoder."""
-    frames: int = Field(2, ge=1, le=64)
+    frames: int = Field(default=2, ge=1, le=64)
     """Observations stacked into one input."""
-    past_actions: int = Field(8, ge=0, le=64)
+    past_actions: int = Field(default=8, ge=0, le=64)
     """How many of its own last actions the agent is shown."""
-    channels: int = Field(16, ge=1, le=512)
+    channels: int = Field(default=16, ge=1, le=512)
     """Of the first convolution in `small`, `recurrent` and `residual`."""
-    dense: tuple[Width, ...] = Field((128, 128), min_length=1, max_length=8)
+    dense: tuple[Width, ...] = Field(default=(128, 128), min_length=1, max_length=8)
     """Widths of the dense layers."""
     layer_norm: bool = True
     """Normalise the first dense layer's output."""
@@ -94,17 +94,17 @@ class NetworkSettings(Section):
 
 
 class ReplaySettings(Section):
-    capacity: int = Field(200_000, ge=1, le=10**10)
+    capacity: int = Field(default=200_000, ge=1, le=10**10)
     """Steps remembered."""
     warmup: Count = 5_000
     """Random steps before learning starts."""
-    n_step: int = Field(6, ge=1, le=1000)
+    n_step: int = Field(default=6, ge=1, le=1000)
     """Rewards summed before the target network's estimate takes over."""
     priority: Share = 0.6
     """Replay a step in proportion to its error to this power. 0: uniformly."""
     correction: Share = 0.5
     """How much of the bias from priorities is undone at first. It rises to 1 by the end."""
-    sequence: int = Field(16, ge=2, le=1024)
+    sequence: int = Field(default=16, ge=2, le=1024)
     """Length of the sequences that make up a `recurrent` network's batch."""
 
 
@@ -115,17 +115,17 @@ class LearningSettings(Section):
     """What a reward one step later is worth."""
     life_loss_ends: bool = False
     """On Atari, learn as if a lost life ended the episode. Scores stay per game."""
-    batch: int = Field(128, ge=1, le=65_536)
+    batch: int = Field(default=128, ge=1, le=65_536)
     """Steps replayed in one update."""
-    steps_per_update: float = Field(64, ge=0.01, le=1e6)
+    steps_per_update: float = Field(default=96, ge=0.01, le=1e6)
     """Environment steps for each update."""
     loss: Literal["huber", "l2"] = "huber"
     """Huber's, with threshold 1, or the squared error."""
     optimiser: Literal["soap", "adam"] = "soap"
     """`soap` is Adam in the eigenbasis of each layer's gradient covariance."""
-    weight_decay: float = Field(0.4, ge=0, le=1)
+    weight_decay: float = Field(default=0.4, ge=0, le=1)
     """Each update shrinks the weights by this times the learning rate."""
-    rate: float = Field(4e-3, gt=0, le=1)
+    rate: float = Field(default=4e-3, gt=0, le=1)
     """The learning rate at the start."""
     final_rate: Share = 0.0
     """The learning rate at the end, as a share of `rate`. It falls linearly. 1: constant."""
@@ -138,9 +138,9 @@ class LearningSettings(Section):
 class TargetSettings(Section):
     update: Literal["periodic", "dynamic", "none"] = "periodic"
     """When the target network is copied. `none`: the online network gives its own targets."""
-    interval: int = Field(1600, ge=1, le=10**12)
+    interval: int = Field(default=1600, ge=1, le=10**12)
     """Environment steps between copies."""
-    slope: float = Field(750, ge=0, le=1e9)
+    slope: float = Field(default=750, ge=0, le=1e9)
     """`dynamic` waits interval + slope * (mean return of the last 100 episodes + 1) steps."""
 
 
@@ -153,13 +153,13 @@ class ExplorationSettings(Section):
     """Epsilon at first."""
     end: Share = 0.002
     """Where `linear` ends, and the floor of the others."""
-    length: float = Field(30, gt=0, le=1e12)
+    length: float = Field(default=30, gt=0, le=1e12)
     """Units that `linear` takes to fall, and that `sinusoidal` takes for all its cycles."""
-    decay: float = Field(0.95, gt=0, le=1)
+    decay: float = Field(default=0.95, gt=0, le=1)
     """The factor for each unit in `exponential` and `sinusoidal`."""
-    cycles: int = Field(7, ge=1, le=1000)
+    cycles: int = Field(default=7, ge=1, le=1000)
     """Mini-epochs of `sinusoidal`. An agent is saved at each minimum."""
-    hold: int = Field(1, ge=1, le=10_000)
+    hold: int = Field(default=1, ge=1, le=10_000)
     """The most steps for which a random action is held; short holds are the likeliest."""
 
     @model_validator(mode="after")
@@ -172,7 +172,7 @@ class ExplorationSettings(Section):
 class MachineSettings(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the network runs. `auto` gives a GPU, if there is one, all but the small networks."""
-    threads: int = Field(0, ge=0, le=1024)
+    threads: int = Field(default=0, ge=0, le=1024)
     """Cores to use. 0: choose. A seed repeats exactly only with the same number."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the picture layers and SOAP in training. `auto`: bfloat16 where the processor has it."""
@@ -181,12 +181,12 @@ class MachineSettings(Section):
 class SavingSettings(Section):
     agent_steps: Count = 0
     """Also write the latest agent every this many steps. 0: only with each checkpoint."""
-    checkpoint_seconds: float = Field(60, gt=0, le=1e9)
+    checkpoint_seconds: float = Field(default=60, gt=0, le=1e9)
     """Time between checkpoints. It stretches where saving would take over 2% of the time."""
 
 
 class Settings(Section):
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     """Decides the initial weights, the training episodes and all exploration."""
     env: EnvSettings = EnvSettings()
     budget: BudgetSettings = BudgetSettings()

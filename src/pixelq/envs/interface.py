@@ -18,7 +18,7 @@ class Interface(Section):
     actions: Actions
     masked: bool = False
     # Raw steps that one decision covers, where the Atari id itself skips no frames.
-    action_repeat: int = Field(1, ge=1, le=100)
+    action_repeat: int = Field(default=1, ge=1, le=100)
 
     def serving(self, found: "Interface") -> "Interface":
         """This interface, once it is seen to fit what an environment was `found` to offer."""

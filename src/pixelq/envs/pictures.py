@@ -102,8 +102,7 @@ class Pictures(Section):
             picture = scaled.clip(0, 255).round().astype(np.uint8)
         if self.channels == "planes":
             return picture
-        picture = np.ascontiguousarray(picture[..., :3])
-        return picture if self.planes == 3 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)[..., None]
+        return picture[..., :3] if self.planes == 3 else _grey(picture[..., :3])[..., None]
 
     def shrink(self, shades: Array) -> Array:
         """(planes, height, width) at the agent's size."""
@@ -118,6 +117,13 @@ class Pictures(Section):
     def finish(self, frames: Array) -> Array:
         """The step that follows shrinking, for one frame or many."""
         return (frames > 1) * np.uint8(255) if self.threshold == "binary" else frames
+
+
+def _grey(rgb: Array) -> Array:
+    # pygame's frames lie column by column, and turning one plane is far quicker than three.
+    if rgb.strides[0] < rgb.strides[1]:
+        return cv2.transpose(cv2.cvtColor(rgb.swapaxes(0, 1), cv2.COLOR_RGB2GRAY))
+    return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
 
 
 def adaptive_threshold(grey: Array) -> Array:

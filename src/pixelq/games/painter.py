@@ -14,12 +14,16 @@ import numpy as np
 from pixelq.arrays import Array, compiled
 from pixelq.games.game import Artwork
 
-MOST_OFFSETS = 1024  # past this, shrinking every sprite takes longer than it saves
+MOST_WORK = 2**23  # offsets times pixels; past this, shrinking the sprites takes over a second
 
 
 def can_draw_straight(screen: tuple[int, int], size: tuple[int, int]) -> bool:
     rows, columns = (full // gcd(full, small) for full, small in zip(screen, size, strict=True))
-    return size[0] <= screen[0] and size[1] <= screen[1] and rows * columns <= MOST_OFFSETS
+    return (
+        size[0] <= screen[0]
+        and size[1] <= screen[1]
+        and rows * columns * size[0] * size[1] <= MOST_WORK
+    )
 
 
 @lru_cache(maxsize=32)
@@ -28,7 +32,7 @@ def _coverage(length: int, full: int, small: int) -> Array:
     offsets = np.arange(full // gcd(full, small))[:, None, None]
     edges = offsets * small % full + np.arange(length + 1) * small
     cells = np.arange(-(-edges.max() // full))[:, None] * full
-    return (np.diff(np.clip(edges - cells, 0, full)) / full).astype(np.float32)
+    return np.asarray(np.diff(np.clip(edges - cells, 0, full)) / full, np.float32)
 
 
 class Painter:

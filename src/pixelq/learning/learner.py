@@ -129,8 +129,9 @@ class Learner:
         values = self._target(*tensors)[0][at]
         choosing = self.online(*tensors)[0][at] if self._settings.double else values
         masks = None if inputs.masks is None else self._tensor(inputs.masks[rows])
-        returns = np.array([batch.returns / self.reward_scale, batch.discounts], np.float32)
-        return q_targets(*self._tensor(returns).unbind(), values, choosing, masks)
+        returns = self._tensor((batch.returns / self.reward_scale).astype(np.float32))
+        discounts = self._tensor(batch.discounts.astype(np.float32))
+        return q_targets(returns, discounts, values, choosing, masks)
 
     def _find_step(
         self, replay: Replay, batch: Batch, targets: Callable[[], Tensor]

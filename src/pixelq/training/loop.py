@@ -82,7 +82,8 @@ class Trainer:
 
     def _step(self, schedules: Schedules) -> None:
         """One step of all copies, and the updates that are due while they take it."""
-        history, sent = self.replay.history, []
+        history = self.replay.history
+        sent: list[tuple[Array, Array | None]] = []
 
         def act_once() -> None:
             if not sent:

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: run test lint docs bench
+
+run: .venv/run
+	$(BIN)/pixelq train flappy
+
+test: .venv/dev
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/run
+	$(BIN)/python docs/generate.py
+
+bench: .venv/bench
+	$(BIN)/python benchmarks/race.py $(ARGS)
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+.venv/run: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	$(INSTALL) .
+	touch $@
+
+.venv/dev .venv/bench: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	$(INSTALL) ".[$(@F)]"
+	touch $@

@@ -1,0 +1,55 @@
+"""Updates a second with the `nature` network, batch 32 and one update a step.
+
+pixelq's `chuchro-gupta` preset runs beside Stable-Baselines3's DQN on the same game and pictures.
+"""
+
+import time
+
+import torch
+from peer import Games
+from stable_baselines3 import DQN
+
+from pixelq.training.plan import make_plan
+from pixelq.training.session import open_session
+
+WARMUP, SETTLING, TIMED = 500, 50, 500
+
+
+def ours(precision):
+    layer = {"replay.warmup": WARMUP, "machine.precision": precision, "machine.device": "cpu"}
+    with open_session(make_plan("flappy", "chuchro-gupta", [layer]), None) as session:
+        learner, started = session.trainer.learner, None
+        for _ in session.trainer.run():
+            if learner.updates == SETTLING and not started:
+                started = time.perf_counter()
+            if learner.updates == SETTLING + TIMED:
+                return TIMED / (time.perf_counter() - started)
+    raise AssertionError
+
+
+def theirs():
+    torch.set_num_threads(2)
+    picture = make_plan("flappy", "chuchro-gupta", []).settings.picture
+    model = DQN(
+        "CnnPolicy",
+        Games("flappy", picture, depth=4, count=1, seed=0),
+        learning_rate=1e-5,
+        buffer_size=50_000,
+        learning_starts=WARMUP,
+        batch_size=32,
+        train_freq=1,
+        exploration_final_eps=1.0,  # as early in our run; it then skips the network when acting
+        device="cpu",
+    )
+    model.learn(WARMUP + SETTLING)
+    started = time.perf_counter()
+    model.learn(TIMED, reset_num_timesteps=False)
+    return TIMED / (time.perf_counter() - started)
+
+
+if __name__ == "__main__":
+    for _ in range(3):
+        peer = theirs()
+        rates = {precision: ours(precision) for precision in ("auto", "float32")}
+        sides = (f"pixelq {name} {rate:.0f} ({rate / peer:.2f}x)" for name, rate in rates.items())
+        print(f"Stable-Baselines3 {peer:.0f},", ", ".join(sides), flush=True)
