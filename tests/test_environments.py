@@ -40,6 +40,7 @@ FORMS = {
     "0..255 declared 0..1": (0, 1, np.float32),
     "unbounded": (-np.inf, np.inf, lambda p: rgb(p) / 255),
     "int64": (0, 255, np.int64),
+    "unbounded integers": (0, np.inf, lambda p: np.int64(p)[..., None]),
     "ready-made stack": (0, 255, lambda p: np.stack([rgb(0 * p), rgb(p)])),
 }
 
@@ -123,6 +124,19 @@ def test_pixels_come_from_render(train):
         (lambda: None, {}, r"not a gymnasium\.Env"),
         ("nowhere:Game-v0", {}, "cannot import 'nowhere'"),
         ("CartPole-v1", {"env_args": {"gravty": 1}}, "gravty"),
+        ("CartPole-v1", {"env_args": {"a": None}}, "env.args takes only"),
+        (partial(toys.Bandit, ["x", "y"]), {}, "the reward must be one number"),
+        (partial(toys.Cue, Box(0, 255, (9, 9)), lambda *_: np.zeros((9, 9))), {}, "picture.white"),
+        (
+            type("Old", (toys.Toy,), {"step": lambda *_: (0, 1, False, {})}),
+            {},
+            r"step\(\) must return",
+        ),
+        (type("Old", (toys.Toy,), {"reset": lambda *_, **__: 0}), {}, r"reset\(\) must return"),
+        (lambda only=toys.Bandit(): only, {}, "a new environment each time"),  # noqa: B008
+        ("toys:Cue-v0", {"pixels": True}, "'render_mode'; to be seen"),
+        ("toys:Cue", {}, "nearest is 'toys:Cue-v0'"),
+        ("toys.py", {}, "toys:ID"),
         ("CartPole-v1", {"network__kind": "nature"}, "needs pictures"),
         ("CartPole-v1", {"picture__threshold": "binary"}, "need pictures"),
         (toys.PictureCue, {"picture__remove_background": True}, "built-in games"),
@@ -173,11 +187,20 @@ def test_a_picture_that_never_changes_is_reported_early(train):
 
 @pytest.mark.parametrize(
     ("observation", "message"),
-    [(np.zeros((84, 84)), r"\(40, 40\), got \(84, 84\)"), ((np.zeros((40, 40)), {}), "got tuple")],
+    [
+        (np.zeros((84, 84)), r"\(40, 40\), got \(84, 84\)"),
+        ((np.zeros((40, 40)), {}), "got tuple"),
+        (np.full((40, 40), 0.5), "from 0 to 255, got 0.5"),
+    ],
 )
 def test_act_says_what_it_expected_and_what_it_got(train, observation, message):
     with pytest.raises(PixelqError, match=message):
         train(toys.PictureCue, 100).act(observation)
+
+
+def test_a_run_that_ends_in_its_warm_up_says_so(train):
+    with pytest.warns(UserWarning, match="nothing was learned"):
+        train("toys:Bandit-v0", 100, env_args={"rewards": (1, 2)})
 
 
 def test_parallel_stepping_gives_the_same_agent_as_serial(train):

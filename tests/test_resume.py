@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import torch
 import toys
 
 import pixelq
@@ -266,3 +267,39 @@ def test_defaults_fit_a_laptop_with_two_gigabytes_free(monkeypatch, env):
     make_plan(env, "fast", [])
     with pytest.raises(PixelqError, match=r"replay needs .* GB .* 2.0 GB .* replay.capacity"):
         make_plan(env, "fast", [{"replay.capacity": 10**8}])
+
+
+def test_a_run_that_lost_its_checkpoints_keeps_its_agents(train):
+    agent = train("flappy", 1000, out="run", **SMALL).path.read_bytes()
+    checkpoints("run")[0].unlink()
+    with pytest.raises(PixelqError, match="has lost them"):
+        pixelq.resume("run", steps=100)
+    assert Path("run/best.safetensors").read_bytes() == agent
+
+
+def test_a_kill_just_after_the_last_checkpoint_still_gives_a_best_agent(train):
+    best = train("flappy", 1000, out="run", **SMALL).path
+    content = best.read_bytes()
+    best.unlink()
+    assert pixelq.resume("run").path.read_bytes() == content
+
+
+def test_an_environment_that_exits_saves_first(train):
+    with pytest.raises(PixelqError, match=r"SystemExit.*pixelq\.resume"):
+        train(partial(toys.Faulty, "exit"), out="run")
+    assert checkpoints("run")
+
+
+def test_frozen_layers_of_an_encoder_come_back_on_resume(train):
+    def frozen():
+        return torch.nn.Linear(2, 4).requires_grad_(False)
+
+    before = train(toys.Cue, 1000, out="run", encoder=frozen()).network.encoder.module.weight
+    after = pixelq.resume("run", steps=100, env=toys.Cue, encoder=frozen())
+    assert after.network.encoder.module.weight.equal(before)
+
+
+def test_extending_a_run_never_goes_back_an_epoch(train):
+    train("CartPole-v1", 2000, out="run", env__count=1, budget__epochs=4)
+    pixelq.resume("run", steps=3000)
+    assert [row["epoch"] for row in metrics("run")] == [3, 4, 4, 4, 4]

@@ -1,5 +1,6 @@
 """Files from elsewhere: older releases' must open, and strangers' must do no harm."""
 
+import contextlib
 import json
 import pickle
 import shutil
@@ -84,12 +85,11 @@ def test_what_is_not_an_agent_is_refused(write, message):
     assert not Path("sprung").exists()
 
 
-def test_absurd_features_are_refused_before_they_are_built(train):
-    parts = [{"shape": [10**6, 10**6]}]
+@pytest.mark.parametrize("shape", [[10**6, 10**6], [9_000_000]])
+def test_absurd_features_are_refused_before_they_are_built(shape):
+    changes = {"interface.preprocessing.parts": [{"shape": shape}], "network.frames": 64}
     with safetensors.safe_open(STORED / "cartpole-run" / "best.safetensors", "pt") as file:
-        header = combine(
-            json.loads(file.metadata()["pixelq"]), {"interface.preprocessing.parts": parts}
-        )
+        header = combine(json.loads(file.metadata()["pixelq"]), changes)
     safetensors.torch.save_file({}, "agent", {"pixelq": json.dumps(header)})
     with pytest.raises(PixelqError, match="over the limit"):
         pixelq.load("agent")
@@ -117,3 +117,22 @@ def test_a_run_of_a_newer_format_is_refused():
     settings.write_text(settings.read_text().replace("format = 1", "format = 2"))
     with pytest.raises(PixelqError, match="newer than this pixelq"):
         pixelq.resume("run")
+
+
+@pytest.mark.parametrize("name", ["metrics.jsonl", "settings.toml.unfinished", ".lock"])
+def test_a_run_cannot_have_another_file_overwritten(name):
+    Path("notes").write_text("mine")
+    link = shutil.copytree(STORED / "flappy-run", Path("run")) / name
+    link.unlink(missing_ok=True)
+    link.symlink_to("../notes")
+    with contextlib.suppress(PixelqError):
+        pixelq.resume("run", steps=10)
+    assert Path("notes").read_text() == "mine"
+
+
+def test_only_a_named_module_puts_this_folder_on_the_import_path(cli):
+    shutil.copy(AGENT, "agent:1")
+    assert cli("eval", "agent:1", "--episodes", 1, "--max-steps", 1)[0] == 0
+    assert str(Path.cwd()) not in sys.path
+    Path("my_game.py").write_text("import gymnasium, toys; gymnasium.register('Mine-v0', toys.Cue)")
+    assert cli("train", "my_game:Mine-v0", "--steps", 10)[0] == 0

@@ -161,6 +161,8 @@ class Faulty(Toy):
         fault = self.fault if self.left <= 0 else "none"
         if fault == "raise":
             raise OSError("the joystick caught fire")
+        if fault == "exit":
+            raise SystemExit
         if fault == "die":
             os._exit(3)
         return np.nan if fault == "reward" else int(action == self.cue), self.time == 7

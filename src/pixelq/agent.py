@@ -1,5 +1,6 @@
 """A trained policy: preprocessing and weights."""
 
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from pixelq.learning.encoders import CustomEncoder
 from pixelq.learning.network import QNetwork
 from pixelq.replay.history import History
 
+LARGEST_INPUT = 10_000_000
+
 
 class Description(Section):
     """Everything in an agent but its weights."""
@@ -27,6 +30,12 @@ class Description(Section):
     network: NetworkSettings
     reward_scale: PositiveFloat = 1
     steps: NonNegativeInt = 0
+
+    @property
+    def input_size(self) -> int:
+        preprocessing = self.interface.preprocessing
+        one_hot = sum(preprocessing.choices) if preprocessing.kind == "features" else 0
+        return self.network.frames * (prod(preprocessing.frame_shape) + one_hot)
 
     @property
     def picture(self) -> PictureSettings:
@@ -49,6 +58,11 @@ class Description(Section):
 
     def network_outline(self, encoder: CustomEncoder | None) -> QNetwork:
         """The network's shapes with no memory behind them, to check before allocating."""
+        if self.input_size > LARGEST_INPUT:
+            raise PixelqError(
+                f"an input of {self.input_size:,} numbers is over the limit of {LARGEST_INPUT:,}; "
+                "lower network.frames or picture.size"
+            )
         with torch.device("cpu" if encoder is not None else "meta"):
             return self.new_network(encoder)
 

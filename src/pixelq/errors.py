@@ -12,12 +12,12 @@ class EnvironmentFailure(PixelqError):
     """The environment raised, died, or gave something unusable."""
 
     @property
-    def from_its_code(self) -> bool:
-        """Whether the cause is the environment's own exception, whose traceback would help."""
+    def its_own_error(self) -> BaseException | None:
+        """The environment's own exception, if it raised one, whose traceback would help."""
         cause: BaseException | None = self
         while isinstance(cause, PixelqError):
             cause = cause.__cause__
-        return cause is not None and not isinstance(cause, EOFError | ConnectionError)
+        return None if isinstance(cause, EOFError | ConnectionError) else cause
 
 
 class TrainingInterrupted(KeyboardInterrupt):

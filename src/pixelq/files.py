@@ -16,7 +16,8 @@ UNFINISHED = ".unfinished"
 def replacing(path: Path) -> Iterator[BinaryIO]:
     unfinished = path.with_name(path.name + UNFINISHED)
     try:
-        with unfinished.open("wb") as file:
+        unfinished.unlink(missing_ok=True)  # it could be a link to some other file
+        with unfinished.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

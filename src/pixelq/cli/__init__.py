@@ -15,7 +15,7 @@ def main() -> None:
     try:
         app()
     except PixelqError as error:
-        if isinstance(error, EnvironmentFailure) and error.from_its_code:
-            traceback.print_exception(error.__cause__)
+        if isinstance(error, EnvironmentFailure) and error.its_own_error:
+            traceback.print_exception(error.its_own_error)
         typer.echo(f"error: {error}", err=True)
         sys.exit(1)

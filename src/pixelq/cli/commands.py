@@ -1,7 +1,6 @@
 """The commands. Each imports what it needs, so that `--help` stays quick."""
 
 import json
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -29,16 +28,9 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _find_users_modules() -> None:
-    # MODULE:NAME may be a file in this folder. Last, so that it shadows nothing installed.
-    if any(":" in word for word in sys.argv[1:]):
-        sys.path.append(os.getcwd())  # noqa: PTH109
-
-
 @app.command()
 def train(
-    env: Annotated[str, Argument(help="flappy, pixelcopter, or a Gymnasium id.", metavar="ENV")],
+    env: options.Env,
     preset: Annotated[str, Option(metavar="NAME", help="See `pixelq presets`.")] = "fast",
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings.")] = None,
     pairs: Annotated[
@@ -161,12 +153,17 @@ def _train_and_report(run: Callable[[Any], "pixelq.Agent"], episodes: int, as_js
             raise typer.Exit(128 + interruption.signal_number) from None
         assert agent.path
         folder = RunFolder(agent.path.parent)
-        *_, last = folder.metrics()
+        *_, last = {"steps": agent.description.steps, "seconds": 0}, *folder.metrics()
         summary = {"run": str(folder.path)} | {key: last[key] for key in ("steps", "seconds")}
-        typer.echo(f"Trained {last['steps']:,} steps in {last['seconds']:.1f} s: {folder.path}")
+        typer.echo(
+            f"{folder.path} has spent its budget: {last['steps']:,} steps in {last['seconds']:.1f} s."
+        )
+        if episodes:
+            typer.echo(f"Evaluating on {episodes:,} episodes. The run is saved; Ctrl-C skips this.")
         result = pixelq.evaluate(agent, episodes=episodes) if episodes else None
     if result:
-        folder.write(EVALUATION, json.dumps(asdict(result)))
+        with folder.locked():
+            folder.write(EVALUATION, json.dumps(asdict(result)))
     if as_json:
         typer.echo(json.dumps(summary | (asdict(result) if result else {})))
     elif result:

@@ -24,7 +24,9 @@ def describe_progress(now: Metrics, before: Metrics) -> str:
     if now["capped"]:
         parts.insert(-1, f"{now['capped']:,} capped")
     if progress > 0:
-        parts.append(f"{timedelta(seconds=round((1 - now['progress']) * seconds / progress))} left")
+        parts.insert(
+            1, f"{timedelta(seconds=round((1 - now['progress']) * seconds / progress))} left"
+        )
     return "  ".join(parts)
 
 

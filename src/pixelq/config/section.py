@@ -48,13 +48,18 @@ class Section(BaseModel):
             if isinstance(given, dict) and given:
                 key = f"{key}.{next(iter(given))}"
             same_name = [
-                known for known in cls.dotted_keys() if known.endswith(f".{fault['loc'][-1]}")
+                known for known in cls.dotted_keys() if known.rpartition(".")[2] == fault["loc"][-1]
             ]
             raise unknown("setting", key, same_name or cls.dotted_keys())
         if fault["type"] == "literal_error":
             choices = fault["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
             raise PixelqError(f"{unknown(key, str(given), choices)} (of {', '.join(choices)})")
-        reason = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        reason = (
+            fault["msg"]
+            .removeprefix("Value error, ")
+            .removeprefix("Input ")
+            .replace("valid tuple", "list, in [brackets]")
+        )
         if fault["type"] == "model_type":
             reason = f"is a group of settings: write {key}.NAME"
         if isinstance(given, dict) and fault["type"] == "value_error":

@@ -1,7 +1,9 @@
 """Every setting, documented where it is declared. The defaults are the `fast` preset."""
 
+import tomllib
 from typing import Annotated, Literal, Self
 
+import tomlkit
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from pixelq.config.section import Section
@@ -27,6 +29,17 @@ class EnvSettings(Section):
     """Cut training episodes after this many steps. 0: the environment's own limit, or 10,000."""
     stepping: Literal["auto", "serial", "parallel"] = "auto"
     """Step outside environments in one process or one each. `auto` times them. Same results."""
+
+    @field_validator("args", mode="before")
+    @classmethod
+    def _can_be_stored(cls, args: object) -> object:
+        try:
+            return tomllib.loads(tomlkit.dumps({"args": args}))["args"]
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                "env.args takes only numbers, text, booleans, lists and tables; "
+                "for anything else, pass a function that makes the environment"
+            ) from error
 
 
 class BudgetSettings(Section):

@@ -37,7 +37,8 @@ def read_toml(path: StrPath) -> Layer:
     except UnicodeDecodeError as error:
         raise PixelqError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise PixelqError(f"{path} is not valid TOML: {error}") from error
+        hint = '; write values as in true, 0.5 and "word"' if "Invalid value" in str(error) else ""
+        raise PixelqError(f"{path} is not valid TOML: {error}{hint}") from error
 
 
 def read_pairs(pairs: Iterable[str]) -> Layer:
@@ -46,7 +47,7 @@ def read_pairs(pairs: Iterable[str]) -> Layer:
     for pair in pairs:
         key, equals, text = (part.strip() for part in pair.partition("="))
         if not (key and equals):
-            raise PixelqError(f"--set takes KEY=VALUE, got {pair!r}")
+            raise PixelqError(f"expected KEY=VALUE, got {pair!r}")
         try:
             toml = text.lower() if text.lower() in ("true", "false") else text
             layer[key] = tomllib.loads(f"value = {toml}")["value"]

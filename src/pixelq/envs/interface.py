@@ -35,7 +35,7 @@ class Interface(Section):
         if ours != theirs:
             raise PixelqError(
                 f"the agent sees {ours.kind} of shape {ours.frame_shape}, and this environment "
-                f"gives other {theirs.kind}, of shape {theirs.frame_shape}"
+                f"gives {theirs.kind} of another form, shape {theirs.frame_shape}"
             )
         return found
 

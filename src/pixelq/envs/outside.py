@@ -1,6 +1,6 @@
 """Any Gymnasium environment as a batch, in this process or in one process each."""
 
-import multiprocessing
+import os
 import signal
 import warnings
 from collections.abc import Callable, Iterator
@@ -32,15 +32,32 @@ def blaming_the_environment() -> Iterator[None]:
     except (EOFError, ConnectionError) as error:
         message = f"the environment's process or connection died ({describe(error)})"
         raise EnvironmentFailure(message) from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # pygame games exit when their window closes
         raise EnvironmentFailure(f"the environment raised {describe(error)}") from error
+
+
+def reward_as_float(reward: Any) -> float:
+    try:
+        number = float(np.asarray(reward).item())
+    except (TypeError, ValueError):
+        raise PixelqError(f"the reward must be one number, not {reward!r:.60}") from None
+    if not isfinite(number):
+        raise PixelqError(f"the reward is {number}")
+    return number
+
+
+def score_in(info: Info) -> float | None:
+    score = info.get("score")
+    return float(score) if isinstance(score, int | float | np.number) and isfinite(score) else None
 
 
 class _Preprocessed(gymnasium.Wrapper[Array, int, Any, Any]):
     """Runs beside the environment, so that only small frames cross between processes."""
 
-    def __init__(self, make: Callable[[], Env], interface: Interface, limit: int) -> None:
-        if multiprocessing.parent_process():
+    def __init__(
+        self, make: Callable[[], Env], interface: Interface, limit: int, owner: int
+    ) -> None:
+        if os.getpid() != owner:
             # A terminal signals the whole group, and the parent must save before workers end.
             signal.signal(signal.SIGINT, signal.SIG_IGN)
         super().__init__(make())
@@ -60,21 +77,17 @@ class _Preprocessed(gymnasium.Wrapper[Array, int, Any, Any]):
     def step(self, action: int) -> tuple[Array, float, bool, bool, Info]:
         action = int(action) + self._interface.actions.start
         observation, reward, terminated, truncated, info = self.env.step(action)
-        reward = float(np.asarray(reward, np.float64).item())
-        if not isfinite(reward):
-            raise PixelqError(f"the reward is {reward}")
         self._steps += 1
         truncated = (truncated or self._steps >= self._limit) and not terminated
         frame = self._interface.preprocessing(observation)
-        return frame, reward, bool(terminated), bool(truncated), self._kept(info)
+        return frame, reward_as_float(reward), bool(terminated), bool(truncated), self._kept(info)
 
     def _kept(self, info: Info) -> Info:
         kept: Info = {}
-        if isinstance(score := info.get("score"), int | float | np.number) and isfinite(score):
-            kept["score"] = float(score)
+        if (score := score_in(info)) is not None:
+            kept["score"] = score
         if self._interface.masked:
-            actions = self._interface.actions
-            kept["mask"] = actions.mask(info.get("action_mask", np.ones(actions.count)))
+            kept["mask"] = self._interface.actions.mask_in(info)
         return kept
 
 
@@ -82,9 +95,12 @@ class OutsideEnvs(Envs):
     def __init__(
         self, make: Callable[[], Env], interface: Interface, count: int, limit: int, parallel: bool
     ) -> None:
-        makers: list[Any] = [partial(_Preprocessed, make, interface, limit)] * count
+        makers: list[Any] = [partial(_Preprocessed, make, interface, limit, os.getpid())] * count
         with blaming_the_environment():
             self._envs = AsyncVectorEnv(makers) if parallel else SyncVectorEnv(makers)
+            copies = getattr(self._envs, "envs", ())
+            if len({id(copy.unwrapped) for copy in copies}) < len(copies):
+                raise PixelqError("the function must make a new environment each time it is called")
         self._ended = np.zeros(count, np.bool_)
         self._actions = np.zeros(count, np.int64)
 
@@ -102,11 +118,12 @@ class OutsideEnvs(Envs):
 
     def receive(self) -> Step:
         with blaming_the_environment():
-            frames, rewards, terminated, truncated, info = (
-                self._envs.step_wait()
-                if isinstance(self._envs, AsyncVectorEnv)
-                else self._envs.step(self._actions)
-            )
+            if isinstance(self._envs, AsyncVectorEnv):
+                with warnings.catch_warnings(action="ignore"):  # they repeat a worker's error
+                    outcome = self._envs.step_wait()
+            else:
+                outcome = self._envs.step(self._actions)
+        frames, rewards, terminated, truncated, info = outcome
         first, self._ended = self._ended, terminated | truncated
         scores = np.where(info["_score"], info["score"], np.nan) if "score" in info else None
         return Step(frames, first, rewards, terminated, truncated, scores, info.get("mask"))

@@ -15,6 +15,7 @@ from pixelq.envs.spaces import Part
 from pixelq.errors import PixelqError
 
 SHORTEST_SIDE = 8  # smaller grids are learned as features
+WIDEST_RANGE = 65_535  # bounds beyond this say nothing about the values
 AUTO_PIXELS = 48 * 48
 ADAPTIVE_WINDOW, ADAPTIVE_OFFSET = 11, 2
 
@@ -22,7 +23,9 @@ ADAPTIVE_WINDOW, ADAPTIVE_OFFSET = 11, 2
 def is_picture(space: Space[Any]) -> bool:
     if isinstance(space, spaces.Box):
         # Signed or unbounded floats are measurements unless they have a picture's channels.
-        if len(space.shape) == 2 and not (space.low.min() >= 0 and space.high.max() <= 65_535):
+        if len(space.shape) == 2 and not (
+            space.low.min() >= 0 and space.high.max() <= WIDEST_RANGE
+        ):
             return False
     elif not isinstance(space, spaces.MultiBinary):
         return False
@@ -50,8 +53,7 @@ class Pictures(Section):
         channels_first = len(shape) == 3 and _channels_come_first(shape)
         seen = np.stack([_read(source, one, channels_first) for one in samples])
         height, width, count = seen.shape[1:]
-        black, white = _value_range(space, seen)
-        white = settings.white or white
+        black, white = _value_range(space, seen, settings.white)
 
         yes_or_no = seen.dtype.kind != "f" and white == 1
         channels: Literal["planes", "rgb", "rgba"] = "planes"
@@ -94,7 +96,12 @@ class Pictures(Section):
         picture = _read(self.source, observation, self.channels_first)
         if picture.dtype != np.uint8 or (self.black, self.white) != (0, 255):
             scaled = (picture.astype(np.float32) - self.black) * (255 / (self.white - self.black))
-            if scaled.min() < -26 or scaled.max() > 281:  # a tenth over is noise, and is clipped
+            # A tenth over the range is noise, and is clipped. All within one shade is a mix-up.
+            if (
+                scaled.min() < -26
+                or scaled.max() > 281
+                or (picture.dtype.kind == "f" and 0 < scaled.max() <= 1 < self.white)
+            ):
                 raise PixelqError(
                     f"expected picture values from {self.black:g} to {self.white:g}, got "
                     f"{picture.min():g} to {picture.max():g}; picture.white sets the top"
@@ -150,19 +157,23 @@ def _read(source: Part, observation: Any, channels_first: bool) -> Array:
     return picture.transpose(1, 2, 0) if channels_first else picture
 
 
-def _value_range(space: Space[Any], seen: Array) -> tuple[float, float]:
+def _value_range(space: Space[Any], seen: Array, white: float) -> tuple[float, float]:
     if not isinstance(space, spaces.Box):
-        return 0, 1
+        return 0, white or 1
     low, high = float(space.low.min()), float(space.high.max())
     darkest, brightest = float(seen.min()), float(seen.max())
-    if not np.isfinite(low):
+    if low < -WIDEST_RANGE:
         low = 0 if darkest >= 0 else min(darkest, -1)
-    if seen.dtype.kind == "f" and high in (1, 255, np.inf):
-        if brightest > 2:
-            high = 255
-        elif brightest > 0 or high == np.inf:
-            high = 1
-    return low, max(high, 1) if high <= max(low, 0) else high
+    if white:
+        return low, white
+    if high > WIDEST_RANGE or (seen.dtype.kind == "f" and high in (1, 255)):
+        if brightest > 0:
+            high = 1 if brightest <= 2 and seen.dtype.kind == "f" else max(brightest, 255)
+        elif high != 1:
+            raise PixelqError(
+                "the first pictures are all black, so their range is unknown; set picture.white"
+            )
+    return low, high if high > low else low + 1
 
 
 def _auto_size(height: int, width: int) -> tuple[int, int]:

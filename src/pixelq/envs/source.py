@@ -17,7 +17,7 @@ from pixelq.config.settings import EnvSettings, PictureSettings
 from pixelq.envs import atari
 from pixelq.envs.builtin import BuiltinEnvs
 from pixelq.envs.interface import Envs, Interface
-from pixelq.envs.outside import Env, OutsideEnvs, blaming_the_environment
+from pixelq.envs.outside import Env, OutsideEnvs, blaming_the_environment, reward_as_float
 from pixelq.envs.pictures import Pictures, is_picture
 from pixelq.envs.spaces import Actions, Features
 from pixelq.errors import PixelqError, describe, unknown
@@ -25,6 +25,8 @@ from pixelq.games import EPISODE_LIMIT, GAME_IDS
 from pixelq.games.batch import GameBatch
 
 EnvMaker = Callable[..., Env]
+RESET_GIVES = ("observation", "info")
+STEP_GIVES = ("observation", "reward", "terminated", "truncated", "info")
 TRIAL_STEPS = 16
 SLOW_STEP_SECONDS = 300e-6  # from here a process each repays its messages
 
@@ -54,8 +56,25 @@ def _find(env_id: str) -> gymnasium.envs.registration.EnvSpec:
                 f"{name} needs the 'atari' extra: in pixelq's folder, run pip install \".[atari]\""
             )
     if name not in gymnasium.registry:
-        raise unknown("game", name, [*GAME_IDS, *gymnasium.registry])
+        if name.endswith(".py"):
+            raise PixelqError(
+                f"name your game as {name[:-3]}:ID, with the ID that it gives gymnasium.register"
+            )
+        prefix = f"{module}:" if module else ""
+        raise unknown(
+            "game", env_id, [*GAME_IDS, *(prefix + known for known in gymnasium.registry)]
+        )
     return gymnasium.registry[name]
+
+
+def _checked(outcome: Any, method: str, parts: tuple[str, ...]) -> Any:
+    if (
+        not isinstance(outcome, tuple | list)
+        or len(outcome) != len(parts)
+        or not isinstance(outcome[-1], dict)
+    ):
+        raise PixelqError(f"{method}() must return ({', '.join(parts)}), where info is a dict")
+    return outcome
 
 
 @dataclass(frozen=True)
@@ -104,7 +123,17 @@ class EnvSource:
                 arguments = arguments | {"render_mode": "rgb_array"}
             if self.settings.episode_limit:
                 arguments = arguments | {"max_episode_steps": self.settings.episode_limit}
-            env = gymnasium.make(self._spec, disable_env_checker=True, **arguments)
+            try:
+                env = gymnasium.make(self._spec, disable_env_checker=True, **arguments)
+            except TypeError as error:
+                if "unexpected keyword argument" not in str(error):
+                    raise
+                hint = (
+                    "; to be seen, it must take that"
+                    if "argument 'render_mode'" in str(error)
+                    else ""
+                )
+                raise PixelqError(str(error).partition(" was raised from")[0] + hint) from None
         if (render or self.settings.pixels) and env.render_mode != "rgb_array":
             raise PixelqError("to be seen, the environment must have render_mode='rgb_array'")
         if self.settings.pixels:
@@ -116,14 +145,18 @@ class EnvSource:
         with blaming_the_environment(), closing(self.make()) as env:
             actions = Actions.of(env.action_space)
             random = np.random.default_rng(0)
-            observation, info = env.reset(seed=0)
+            observation, info = _checked(env.reset(seed=0), "reset", RESET_GIVES)
             observations, masked, times = [deepcopy(observation)], "action_mask" in info, []
             for _ in range(TRIAL_STEPS):
-                allowed = actions.mask(info.get("action_mask", np.ones(actions.count)))
+                allowed = actions.mask_in(info)
                 action = actions.start + int(random.choice(np.flatnonzero(allowed)))
                 started = time.perf_counter()
-                observation, _, terminated, truncated, info = env.step(action)
+                outcome = env.step(action)
                 times.append(time.perf_counter() - started)
+                observation, reward, terminated, truncated, info = _checked(
+                    outcome, "step", STEP_GIVES
+                )
+                reward_as_float(reward)
                 observations.append(deepcopy(observation))
                 masked |= "action_mask" in info
                 if terminated or truncated:

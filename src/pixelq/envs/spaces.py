@@ -38,6 +38,9 @@ class Actions(Section):
             raise PixelqError(f"expected an action mask of shape ({self.count},), got {mask.shape}")
         return mask if mask.any() else ~mask
 
+    def mask_in(self, info: dict[str, Any]) -> Array:
+        return self.mask(info.get("action_mask", np.ones(self.count)))
+
 
 class Part(Section):
     """One array of an observation."""
@@ -54,10 +57,14 @@ class Part(Section):
             for key in self.path:
                 observation = observation[key]
             values = np.asarray(observation)
-        except (LookupError, TypeError, ValueError):
+        except (LookupError, TypeError, ValueError) as error:
+            if isinstance(error, KeyError):
+                raise PixelqError(f"the observation has no {where}") from None
             values = np.array(None)
         if values.dtype.kind not in "biuf":
-            got = f"{type(observation).__name__} {observation!r:.60}".replace("\n", "")
+            got = type(observation).__name__
+            if isinstance(observation, tuple) and observation and isinstance(observation[-1], dict):
+                got += "; reset() and step() give the observation first, then more"
             raise PixelqError(
                 f"expected numbers of shape {self.shape} in observation{where}, got {got}"
             )

@@ -28,6 +28,12 @@ def _trainable(network: QNetwork) -> list[Tensor]:
     return [parameter for parameter in network.parameters() if parameter.requires_grad]
 
 
+def _untrained(network: QNetwork) -> dict[str, Tensor]:
+    """Buffers and frozen parameters, which all copies of the network share."""
+    tensors = dict(network.named_buffers()) | dict(network.named_parameters())
+    return {name: tensor for name, tensor in tensors.items() if not tensor.requires_grad}
+
+
 def _flatten(network: QNetwork) -> Tensor:
     """Make all parameters views of one vector, so that copying or averaging is one operation."""
     parameters = _trainable(network)
@@ -46,7 +52,9 @@ class Learner:
         helper: Executor | None = None,
     ) -> None:
         def twin() -> QNetwork:
-            return deepcopy(network, {id(buffer): buffer for buffer in network.buffers()})
+            return deepcopy(
+                network, {id(tensor): tensor for tensor in _untrained(network).values()}
+            )
 
         if network.layout.is_picture and settings.network.kind != "custom":
             network.precision = precision
@@ -162,7 +170,7 @@ class Learner:
         return torch.from_numpy(array).to(self._weights["online"].device)
 
     def _tensors(self) -> dict[str, Tensor]:
-        buffers = {f"buffer.{name}": buffer for name, buffer in self.online.named_buffers()}
+        buffers = {f"buffer.{name}": one.detach() for name, one in _untrained(self.online).items()}
         optimiser = {f"optimiser.{name}": one for name, one in self._optimiser.tensors().items()}
         return self._weights | buffers | optimiser
 

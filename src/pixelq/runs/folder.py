@@ -78,11 +78,7 @@ class RunFolder:
         return Settings.checked(read_settings_file(self.path / SETTINGS))
 
     def write_settings(self, settings: Settings) -> None:
-        try:
-            text = tomlkit.dumps({"format": FORMAT} | settings.model_dump(mode="json"))
-        except tomlkit.exceptions.ConvertError as error:
-            raise PixelqError(f"env.args holds a value that TOML cannot store: {error}") from error
-        self.write(SETTINGS, text)
+        self.write(SETTINGS, tomlkit.dumps({"format": FORMAT} | settings.model_dump(mode="json")))
 
     def write(self, name: str, text: str) -> None:
         with replacing(self.path / name) as file:
@@ -127,9 +123,11 @@ class RunFolder:
                     break
                 except DamagedCheckpoint as error:
                     damaged[path] = error
-            if damaged and state is None:
-                faults = "; ".join(map(str, damaged.values()))
-                raise PixelqError(f"no checkpoint is whole: {faults}. The agent files still open")
+            if state is None and (damaged or (self.path / BEST).exists()):
+                faults = "; ".join(map(str, damaged.values())) or f"{self.path} has lost them"
+                raise PixelqError(
+                    f"no checkpoint is whole: {faults}. train --from can go on from its agent"
+                )
             for broken, fault in damaged.items():
                 warnings.warn(f"{fault}; using {path.name}", stacklevel=1)
                 broken.replace(self.path / "checkpoint.damaged")
@@ -140,6 +138,10 @@ class RunFolder:
 
     @contextmanager
     def _metrics_file(self) -> Iterator[Any]:
+        if (self.path / METRICS).is_symlink():  # a stranger's run could point it at any file
+            raise PixelqError(
+                f"{self.path / METRICS} is a link, which pixelq will not write through"
+            )
         try:
             with (self.path / METRICS).open("ab") as file:
                 yield file

@@ -1,6 +1,7 @@
 """`train` and `resume`."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from numbers import Real
@@ -25,6 +26,7 @@ from pixelq.runs.folder import (
     refuse_if_taken,
 )
 from pixelq.runs.loading import load
+from pixelq.training.clock import Counters, progress
 from pixelq.training.plan import GameOrMaker, Plan, make_plan, stored_env
 from pixelq.training.session import Callback, open_session
 
@@ -94,9 +96,9 @@ def resume(
     with folder.locked(), ExitStack() as stack:
         settings = folder.settings()
         env_id, maker = stored_env(settings.env.id, env)
-        if env_id and settings.env.id and env_id != settings.env.id:
+        if settings.env.id and env_id != settings.env.id:
             raise PixelqError(
-                f"this run is of {settings.env.id}, not {env_id}; train --from moves an agent"
+                f"this run is of {settings.env.id}, and resumes only on that; train --from moves an agent"
             )
         with folder.newest_checkpoint() as state:
             if more:
@@ -132,9 +134,14 @@ def _budget(steps: int | None, seconds: float | None) -> Layer:
     return {f"budget.{name}": amount}
 
 
-def _extended(settings: Settings, more: Layer, counters: Mapping[str, float]) -> Settings:
+def _extended(settings: Settings, more: Layer, counters: Mapping[str, Any]) -> Settings:
     total = {key: more[key] + counters.get(key.removeprefix("budget."), 0) for key in more}
-    return Settings.checked(combine(settings.model_dump(), total))
+    extended = Settings.checked(combine(settings.model_dump(), total))
+    if progress(settings.budget, Counters(**counters)) < 1:
+        warnings.warn(
+            "the run was not finished; this replaces what was left of its budget", stacklevel=1
+        )
+    return extended
 
 
 def _result(folder: RunFolder, env: GameOrMaker | None, encoder: CustomEncoder | None) -> Agent:

@@ -45,11 +45,11 @@ class Schedules:
         self.progress = progress(settings.budget, counters)
         epochs = self.progress * settings.budget.epochs
         epoch = min(int(epochs), settings.budget.epochs - 1)
-        if epoch != counters.epoch:
+        if epoch > counters.epoch:  # an extended run stays in the epoch that it had reached
             counters.epoch, counters.minima_in_epoch = epoch, 0
             counters.steps_before_epoch = counters.steps
             counters.episodes_before_epoch = counters.episodes
-        through_epoch = epochs - epoch
+        through_epoch = max(epochs - counters.epoch, 0)
         position = {
             "percent": 100 * through_epoch,
             "steps": max(

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import stdtrit
 
-from pixelq.agent import Agent, Player
+from pixelq.agent import LARGEST_INPUT, Agent, Player
 from pixelq.arrays import Array
 from pixelq.config.section import Section
 from pixelq.config.settings import EnvSettings
@@ -70,13 +70,18 @@ def evaluate(
     seed: int = 0,
     env_args: Mapping[str, Any] | None = None,
 ) -> Evaluation:
-    """Play greedily. `max_steps` replaces the environment's own time limit, or 10,000."""
+    """Play greedily. `max_steps` replaces the environment's own time limit, or 10,000.
+
+    A limit that your own function wraps around the environment can only be shortened.
+    """
     request = Request.checked({"episodes": episodes, "max_steps": max_steps, "seed": seed})
     if not isinstance(agent, Agent):
         agent = load(agent)
     source, interface = environment_for(agent, env, env_args, request.max_steps)
     copies = min(
-        request.episodes, MOST_BUILTIN_COPIES if source.is_builtin else MOST_OUTSIDE_COPIES
+        request.episodes,
+        MOST_BUILTIN_COPIES if source.is_builtin else MOST_OUTSIDE_COPIES,
+        2 * LARGEST_INPUT // agent.description.input_size,
     )
     cores, layout = machine.cores(), agent.network.layout
     kind = agent.description.network.kind

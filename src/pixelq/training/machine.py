@@ -70,7 +70,8 @@ def borrowed_torch(threads: int) -> Iterator[None]:
 def available_memory() -> int:
     available: int = psutil.virtual_memory().available
     with suppress(OSError, ValueError):  # no container, or no limit on it
-        return min(available, int(CONTAINER_LIMIT.read_text()))
+        limit = int(CONTAINER_LIMIT.read_text())
+        return min(available, limit - int(psutil.Process().memory_info().rss))
     return available
 
 

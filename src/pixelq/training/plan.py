@@ -43,7 +43,8 @@ def split_env(env: GameOrMaker) -> tuple[str, EnvMaker | None]:
         return short_name(env), None
     if not callable(env):
         raise PixelqError(
-            f"env must be a name or a function that makes an environment, not {type(env).__name__}"
+            f"env must be a name, or a class or a function that makes an environment, not a "
+            f"{type(env).__name__} that is made already"
         )
     return "", env
 
@@ -53,7 +54,10 @@ def stored_env(stored_id: str, named: GameOrMaker | None) -> tuple[str, EnvMaker
     if named is not None:
         return split_env(named)
     if not stored_id:
-        raise PixelqError("this was trained on an environment made by a function: pass it as env")
+        raise PixelqError(
+            "this was trained on an environment made by a function: pass that as env= in Python, "
+            "or name a registered one with --env"
+        )
     if ":" in stored_id:
         raise PixelqError(
             f"this was trained on {stored_id!r}, which imports code; if you trust that, "

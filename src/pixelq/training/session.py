@@ -4,6 +4,7 @@ import shlex
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -72,7 +73,8 @@ class Session:
             self._best.restore(state["best"])
         except (LookupError, ValueError, TypeError, AttributeError, ZstdError) as error:
             raise PixelqError(
-                f"the checkpoint in {folder.path} does not fit its settings ({describe(error)})"
+                f"the checkpoint in {folder.path} does not fit its settings: undo any change to "
+                f"env.count, picture, network or replay.capacity ({describe(error)})"
             ) from error
 
     def run(self, folder: RunFolder, callback: Callback | None) -> None:
@@ -104,11 +106,19 @@ class Session:
                 if not signals:  # else the signal that reached us has reached its workers too
                     raise EnvironmentFailure(f"{error}. {hint}") from error
             else:
-                if trainer.counters.steps != saved_steps or not (folder.path / BEST).exists():
+                if trainer.counters.steps != saved_steps or not saved_steps:
                     self._save(folder)
+                else:  # a kill may have come between the checkpoint and this file
+                    self._write_best(folder)
         if signals:
             raise TrainingInterrupted(
                 f"Stopped at step {trainer.counters.steps:,}. {hint}", signals[0]
+            )
+        if not trainer.learner.updates:
+            warnings.warn(
+                f"nothing was learned: the run ended within replay.warmup, "
+                f"{self._plan.settings.replay.warmup:,} steps; train longer, or lower that",
+                stacklevel=1,
             )
 
     def _call(self, callback: Callback, metrics: Metrics, folder: RunFolder) -> None:
@@ -132,16 +142,19 @@ class Session:
         return f"The run is saved; to go on: {command}"
 
     def _save(self, folder: RunFolder) -> None:
-        """Agents first: once the last checkpoint exists, a resume has nothing left to write."""
-        best = self._best
-        self._write_latest(folder, LATEST)
-        self._write(folder, BEST, best.weights, best.steps, best.reward_scale)
+        """The checkpoint first: a best agent with no checkpoint then means that it was deleted."""
         state = {
             "interface": self._plan.interface.model_dump(mode="json"),
             "trainer": self.trainer.state(),
-            "best": best.state(),
+            "best": self._best.state(),
         }
+        self._write_latest(folder, LATEST)  # refuses weights that are not finite
         folder.write_checkpoint(self.trainer.counters.steps, state, self._cores)
+        self._write_best(folder)
+
+    def _write_best(self, folder: RunFolder) -> None:
+        best = self._best
+        self._write(folder, BEST, best.weights, best.steps, best.reward_scale)
 
     def _write_latest(self, folder: RunFolder, name: str) -> None:
         learner, steps = self.trainer.learner, self.trainer.counters.steps
