@@ -1,11 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+RUN := runs/flappy-$(shell date +%Y%m%d-%H%M%S)
 
 .PHONY: run test lint docs bench
 
 run: .venv/run
-	$(BIN)/pixelq train flappy
+	$(BIN)/pixelq train flappy --out $(RUN)
+	@$(BIN)/pixelq watch $(RUN) --video $(RUN)/play.mp4
+	@$(BIN)/pixelq report $(RUN)
 
 test: .venv/dev
 	$(BIN)/pytest -q -n 2

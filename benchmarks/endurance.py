@@ -30,7 +30,7 @@ def main(seconds=1200):
             memory = psutil.Process().memory_info().rss / 1e6
             disk = sum(path.stat().st_size for path in Path(folder).iterdir()) / 1e6
             print(
-                f"{row['seconds']:.0f} s: {speed:,.0f} steps/s, {memory:.0f} MB, {disk:.0f} MB on disk",
+                f"{row['seconds']:.0f} s: {speed:,.0f} steps/s, {memory:.0f} MB, disk {disk:.0f}",
                 flush=True,
             )
             parts.append(row)

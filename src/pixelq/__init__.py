@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from pixelq.runs.loading import load
     from pixelq.training.api import resume, train
     from pixelq.training.evaluation import Evaluation, evaluate
+    from pixelq.viewing.export import export
+    from pixelq.viewing.playing import play
+    from pixelq.viewing.reporting import report
+    from pixelq.viewing.watching import watch
 
 __all__ = [
     "Agent",
@@ -18,9 +22,13 @@ __all__ = [
     "PixelqError",
     "TrainingInterrupted",
     "evaluate",
+    "export",
     "load",
+    "play",
+    "report",
     "resume",
     "train",
+    "watch",
 ]
 
 # These bring in torch, which `--help` and the games do without.
@@ -31,6 +39,10 @@ _HOMES = {
     "load": "pixelq.runs.loading",
     "resume": "pixelq.training.api",
     "train": "pixelq.training.api",
+    "export": "pixelq.viewing.export",
+    "play": "pixelq.viewing.playing",
+    "report": "pixelq.viewing.reporting",
+    "watch": "pixelq.viewing.watching",
 }
 
 

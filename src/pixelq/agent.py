@@ -111,7 +111,7 @@ class Agent:
         """The best action. Pass `info["action_mask"]` where the environment gives one."""
         interface = self.description.interface
         if self._calls % interface.action_repeat == 0:
-            frame = interface.preprocessing(observation)
+            frame = self.preprocess(observation)
             masks = None if action_mask is None else interface.actions.mask(action_mask)[None]
             if self._calls == 0:
                 self._check_first(observation, masks)
@@ -120,17 +120,28 @@ class Agent:
         self._calls += 1
         return self._action + interface.actions.start
 
+    def preprocess(self, observation: Any) -> Array:
+        """One frame as the network sees it: uint8 (planes, height, width), or float32 features."""
+        return self.description.interface.preprocessing(observation)
+
     @property
     def q_values(self) -> Array:
         """Each action's value at the last `act`, in the units of the learning rewards."""
         return np.asarray(self._player.q_values[0] * self.description.reward_scale)
 
     def _check_first(self, observation: Any, masks: Array | None) -> None:
-        """Both slips would otherwise give poor play and no hint why."""
+        """These slips would otherwise give poor play and no hint why."""
         if self.description.interface.masked and masks is None:
             raise PixelqError(
                 "this agent learned with action masks: call act(observation, info['action_mask'])"
             )
+        pictures = self.description.interface.preprocessing
+        if pictures.kind == "pictures" and pictures.white > 1:
+            values = np.asarray(observation)
+            if values.dtype.kind == "f" and 0 < values.max() <= 1:
+                raise PixelqError(
+                    f"expected picture values from 0 to {pictures.white:g}, got {values.max():g} at most"
+                )
         if self.description.remove_background and np.all(np.any(observation, axis=-1)):
             raise PixelqError(
                 "this agent learned without the background: make its game with background=False"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class PixelqError(Exception):
@@ -33,6 +34,13 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> PixelqError:
     by_lower_case = {choice.lower(): choice for choice in valid}
     nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)[0]
     return PixelqError(f"unknown {what} {name!r}; the nearest is {by_lower_case[nearest]!r}")
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    if not find_spec(module):
+        raise PixelqError(
+            f'{purpose} needs the {extra!r} extra: in pixelq\'s folder, run pip install ".[{extra}]"'
+        )
 
 
 def describe(error: BaseException) -> str:

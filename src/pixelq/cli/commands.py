@@ -47,6 +47,7 @@ def train(
     env_args: options.EnvArgs = None,
     encoder: options.Encoder = None,
     device: Annotated[str | None, Option(metavar="auto|cpu|cuda")] = None,
+    tensorboard: Annotated[bool, Option("--tensorboard", help="Log for TensorBoard too.")] = False,
     episodes: options.Episodes = 100,
     as_json: options.Json = False,
 ) -> None:
@@ -60,7 +61,7 @@ def train(
             out=out,
             preset=preset,
             config=config,
-            settings=read_pairs(pairs or ()),
+            settings=read_pairs((pairs or []) + ["saving.tensorboard=true"] * tensorboard),
             env_args=read_pairs(env_args or ()),
             pixels=pixels or None,
             device=device,
@@ -117,6 +118,71 @@ def evaluate(
             env_args=read_pairs(env_args or ()),
         )
     typer.echo(json.dumps(asdict(result)) if as_json else result)
+
+
+@app.command()
+def watch(
+    agent: options.AgentName,
+    env: options.NamedEnv = None,
+    video: Annotated[
+        Path | None,
+        Option(metavar="FILE.mp4|FILE.gif", help="Write one episode; needs no display."),
+    ] = None,
+    max_steps: Annotated[int | None, Option(help="Cap on an episode; 900 in a video.")] = None,
+    seed: int = 0,
+    env_args: options.EnvArgs = None,
+    encoder: options.Encoder = None,
+) -> None:
+    """See an agent play, with its view and its Q-values. Follows a run in training."""
+    arguments = read_pairs(env_args or ())
+    pixelq.watch(
+        agent,
+        env,
+        video=video,
+        max_steps=max_steps,
+        seed=seed,
+        env_args=arguments,
+        encoder=_named(encoder),
+    )
+    if video:
+        typer.echo(f"Video: {video}")
+
+
+@app.command()
+def play(
+    game: Annotated[str, Argument(metavar="GAME", help="flappy or pixelcopter.")],
+    ghost: Annotated[
+        str | None, Option(metavar="AGENT", help="Race this agent, such as the game's own name.")
+    ] = None,
+    seed: Annotated[int | None, Option(min=0, help="Fixes the courses.")] = None,
+) -> None:
+    """Play a game yourself, with the space bar."""
+    typer.echo(f"Best score: {pixelq.play(game, ghost=ghost, seed=seed):,.0f}")
+
+
+@app.command()
+def report(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders.")],
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE.html", help="report.html by default, inside a single run."),
+    ] = None,
+    env: options.NamedEnv = None,
+    encoder: options.Encoder = None,
+) -> None:
+    """Write one HTML page, which opens offline, on one run or several."""
+    typer.echo(f"Report: {pixelq.report(runs, out, env=env, encoder=_named(encoder))}")
+
+
+@app.command()
+def export(
+    agent: options.AgentName,
+    file: Annotated[Path, Argument(metavar="FILE.onnx")],
+    encoder: options.Encoder = None,
+) -> None:
+    """Write an agent's network as ONNX."""
+    pixelq.export(pixelq.load(agent, encoder=_named(encoder)), file)
+    typer.echo(f"Model: {file}")
 
 
 @app.command()

@@ -26,7 +26,9 @@ Env = Annotated[
         metavar="ENV", help="flappy, pixelcopter, or a Gymnasium id.", callback=_may_name_a_module
     ),
 ]
-AgentName = Annotated[str, Argument(metavar="AGENT", help="A run folder or an agent file.")]
+AgentName = Annotated[
+    str, Argument(metavar="AGENT", help="A run folder, an agent file, flappy or pixelcopter.")
+]
 Run = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 NamedEnv = Annotated[
     str | None,

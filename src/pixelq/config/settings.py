@@ -193,9 +193,11 @@ class MachineSettings(Section):
 
 class SavingSettings(Section):
     agent_steps: Count = 0
-    """Also write the latest agent every this many steps. 0: only with each checkpoint."""
+    """Write the latest agent every this many steps. 0: every two seconds or so."""
+    tensorboard: bool = False
+    """Also log the metrics for TensorBoard, in the run's `tensorboard` folder."""
     checkpoint_seconds: float = Field(default=60, gt=0, le=1e9)
-    """Time between checkpoints. It stretches where saving would take over 2% of the time."""
+    """Time between checkpoints. It stretches where saving would take over 1.5% of the time."""
 
 
 class Settings(Section):

@@ -96,12 +96,7 @@ class Pictures(Section):
         picture = _read(self.source, observation, self.channels_first)
         if picture.dtype != np.uint8 or (self.black, self.white) != (0, 255):
             scaled = (picture.astype(np.float32) - self.black) * (255 / (self.white - self.black))
-            # A tenth over the range is noise, and is clipped. All within one shade is a mix-up.
-            if (
-                scaled.min() < -26
-                or scaled.max() > 281
-                or (picture.dtype.kind == "f" and 0 < scaled.max() <= 1 < self.white)
-            ):
+            if scaled.min() < -26 or scaled.max() > 281:  # a tenth over is noise, and is clipped
                 raise PixelqError(
                     f"expected picture values from {self.black:g} to {self.white:g}, got "
                     f"{picture.min():g} to {picture.max():g}; picture.white sets the top"

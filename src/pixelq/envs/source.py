@@ -20,7 +20,7 @@ from pixelq.envs.interface import Envs, Interface
 from pixelq.envs.outside import Env, OutsideEnvs, blaming_the_environment, reward_as_float
 from pixelq.envs.pictures import Pictures, is_picture
 from pixelq.envs.spaces import Actions, Features
-from pixelq.errors import PixelqError, describe, unknown
+from pixelq.errors import PixelqError, describe, require_extra, unknown
 from pixelq.games import EPISODE_LIMIT, GAME_IDS
 from pixelq.games.batch import GameBatch
 
@@ -49,12 +49,10 @@ def _find(env_id: str) -> gymnasium.envs.registration.EnvSpec:
                 f"cannot import {module!r} for {env_id}: {describe(error)}"
             ) from error
     if name not in gymnasium.registry:
+        if name.startswith("ALE/") or "NoFrameskip" in name:
+            require_extra("ale_py", "atari", name)
         if find_spec("ale_py"):
             import_module("ale_py")
-        elif name.startswith("ALE/") or "NoFrameskip" in name:
-            raise PixelqError(
-                f"{name} needs the 'atari' extra: in pixelq's folder, run pip install \".[atari]\""
-            )
     if name not in gymnasium.registry:
         if name.endswith(".py"):
             raise PixelqError(

@@ -60,6 +60,14 @@ class GameBatch:
         painter = _painter(self._name, self._background, size or self.game.screen, colour)
         return painter.draw(self._scenes)
 
+    def draw_with_players_of(self, other: "GameBatch") -> Array:
+        """Full frames, with the other batch's birds or copters just behind our own."""
+        for batch in (self, other):
+            self.game.scene(batch._games, batch._scenes)
+        row = self.game.player_row
+        scenes = np.insert(self._scenes, row, other._scenes[:, row], axis=1)
+        return _painter(self._name, self._background, self.game.screen, True).draw(scenes)
+
     def features(self) -> Array:
         values = np.empty((len(self._games), self.game.feature_count), np.float32)
         self.game.features(self._games, values)

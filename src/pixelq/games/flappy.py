@@ -13,6 +13,7 @@ OPENING = 100
 LOWEST_GAP, HIGHEST_GAP = 25, 192
 SPEED = 4
 PIPES = 3
+BIRD_ROW = 8
 
 
 STATE = np.dtype(
@@ -98,7 +99,7 @@ def scene(games: Array, scenes: Array) -> None:
             place(rows, 2 + 2 * pipe, upper + 1, left, game.gap[pipe] + OPENING)
         place(rows, 7, art.GROUND, -(game.frame * SPEED % art.GROUND_PERIOD), art.GROUND_Y)
         wing = abs(game.frame // 3 % 4 - 2)
-        place(rows, 8, art.FIRST_BIRD + 3 * game.bird_colour + wing, BIRD_X, game.y)
+        place(rows, BIRD_ROW, art.FIRST_BIRD + 3 * game.bird_colour + wing, BIRD_X, game.y)
 
 
 @compiled
@@ -118,12 +119,14 @@ def features(games: Array, values: Array) -> None:
 
 GAME = Game(
     screen=(art.HEIGHT, art.WIDTH),
+    actions=("fall", "flap"),
     state=STATE,
     course_options={"gaps": [(LOWEST_GAP, HIGHEST_GAP)]},
     start=start,
     advance=advance,
     scene=scene,
-    scene_rows=9,
+    scene_rows=BIRD_ROW + 1,
+    player_row=BIRD_ROW,
     features=features,
     feature_count=7,
     artwork=art.artwork,

@@ -25,6 +25,7 @@ class Game:
     """
 
     screen: tuple[int, int]
+    actions: tuple[str, str]
     state: np.dtype[Any]
     # Option name -> the (lowest, highest) value of each number in one of its entries.
     course_options: dict[str, list[tuple[int, int]]]
@@ -33,6 +34,7 @@ class Game:
     # A scene is rows of (picture, left, top): a backdrop, then sprites from back to front, then -1.
     scene: Callable[..., None]  # (games, scenes)
     scene_rows: int
+    player_row: int
     features: Callable[..., None]  # (games, features)
     feature_count: int
     artwork: Callable[[bool], Artwork]  # (background)

@@ -89,5 +89,8 @@ class GameEnv(gymnasium.Env[Array, np.int64]):
         score = float(info["score"][0])
         return observations[0], float(rewards[0]), bool(terminated[0]), False, {"score": score}
 
+    def get_action_meanings(self) -> list[str]:
+        return list(self._games.batch.game.actions)
+
     def render(self) -> Any:
         return self._games.render()[0] if self.render_mode else None

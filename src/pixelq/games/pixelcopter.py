@@ -162,12 +162,14 @@ def artwork(background: bool) -> Artwork:
 
 GAME = Game(
     screen=(SIZE, SIZE),
+    actions=("fall", "climb"),
     state=STATE,
     course_options={"blocks": [BLOCK_X, BLOCK_Y], "columns": [(18, 30)]},
     start=start,
     advance=advance,
     scene=scene,
     scene_rows=SCENE_ROWS,
+    player_row=1,
     features=features,
     feature_count=7,
     artwork=artwork,

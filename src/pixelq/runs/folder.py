@@ -4,6 +4,7 @@ import json
 import os
 import re
 import warnings
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import count
@@ -89,6 +90,11 @@ class RunFolder:
         if (self.path / METRICS).exists():
             with (self.path / METRICS).open("rb") as file:
                 yield from (json.loads(line) for line in file if line.endswith(b"\n"))
+
+    def is_unfinished(self) -> bool:
+        if not (self.path / SETTINGS).is_file():
+            return False
+        return not any(row["progress"] == 1 for row in deque(self.metrics(), maxlen=1))
 
     def add_metrics(self, row: Mapping[str, Any]) -> None:
         with self._metrics_file() as file:

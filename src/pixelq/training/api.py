@@ -98,7 +98,7 @@ def resume(
         env_id, maker = stored_env(settings.env.id, env)
         if settings.env.id and env_id != settings.env.id:
             raise PixelqError(
-                f"this run is of {settings.env.id}, and resumes only on that; train --from moves an agent"
+                f"this run is of {settings.env.id}, and resumes only on that; see train --from"
             )
         with folder.newest_checkpoint() as state:
             if more:

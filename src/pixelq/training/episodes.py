@@ -71,6 +71,9 @@ class RecentEpisodes:
         return {
             "episodes": self.count,
             "capped": self.capped,
+            "last_return": float(self._window[0, (self.count - 1) % WINDOW])
+            if self.count
+            else None,
             "mean_return": self.mean_return if self.count else None,
             "mean_score": float(scores.mean()) if self.count else None,
             "score_per_death": score_per_death(scores, capped),

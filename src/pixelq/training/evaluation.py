@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, TypeAdapter, ValidationError
 from scipy.special import stdtrit
 
 from pixelq.agent import LARGEST_INPUT, Agent, Player
@@ -15,6 +16,7 @@ from pixelq.config.section import Section
 from pixelq.config.settings import EnvSettings
 from pixelq.envs.interface import Envs, Interface
 from pixelq.envs.source import EnvSource
+from pixelq.errors import PixelqError
 from pixelq.files import StrPath
 from pixelq.runs.loading import load
 from pixelq.training import machine
@@ -39,6 +41,13 @@ class Evaluation:
     score_per_death: float | None  # None if every episode was capped
     returns: list[float] = field(repr=False)
     scores: list[float] = field(repr=False)
+
+    @staticmethod
+    def read(path: Path) -> "Evaluation":
+        try:
+            return TypeAdapter(Evaluation).validate_json(path.read_bytes())
+        except ValidationError as error:
+            raise PixelqError(f"{path} does not hold an evaluation") from error
 
     def __str__(self) -> str:
         def spread(mean: float, interval: Interval, median: float) -> str:

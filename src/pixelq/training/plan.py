@@ -10,7 +10,7 @@ from pixelq.config.sources import Layer, combine, preset_path, read_toml
 from pixelq.envs.interface import Interface
 from pixelq.envs.pictures import is_picture
 from pixelq.envs.source import EnvMaker, EnvSource, short_name
-from pixelq.errors import PixelqError
+from pixelq.errors import PixelqError, require_extra
 from pixelq.learning.encoders import CustomEncoder
 from pixelq.training import machine
 
@@ -34,6 +34,8 @@ class Plan:
         )
 
     def check(self) -> None:
+        if self.settings.saving.tensorboard:
+            require_extra("tensorboard", "tensorboard", "logging to TensorBoard")
         machine.device_for(self.settings)
         machine.check_memory(self.settings, self.description.network_outline(self.encoder))
 

@@ -1,13 +1,10 @@
 """Runs the loop in a run folder: writes metrics and agents, saves, and stops safely."""
 
 import shlex
-import signal
-import threading
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import torch
 from zstandard import ZstdError
@@ -19,15 +16,17 @@ from pixelq.errors import EnvironmentFailure, PixelqError, TrainingInterrupted, 
 from pixelq.learning.encoders import NamedEncoder
 from pixelq.learning.learner import Learner
 from pixelq.runs.agent_file import Weights, write_agent
+from pixelq.runs.board import Board
 from pixelq.runs.folder import BEST, LATEST, RunFolder
 from pixelq.training import machine
 from pixelq.training.best import BestAgent
+from pixelq.training.interruptions import Timer, signals_noted
 from pixelq.training.loop import Metrics, Trainer
 from pixelq.training.plan import Plan
 from pixelq.training.seeds import Use, derived
 
 Callback = Callable[[Metrics], object]
-SAVING_SHARE = 0.02
+LATEST_AGENT_SECONDS = 2  # for `watch` to follow
 
 
 @contextmanager
@@ -78,29 +77,34 @@ class Session:
             ) from error
 
     def run(self, folder: RunFolder, callback: Callback | None) -> None:
-        trainer = self.trainer
-        interval = self._plan.settings.saving.checkpoint_seconds
-        next_save, saved_steps = time.perf_counter() + interval, trainer.counters.steps
-        hint = self._resume_hint(folder)
+        trainer, saving = self.trainer, self._plan.settings.saving
+        checkpoints, latest_agents = Timer(saving.checkpoint_seconds), Timer(LATEST_AGENT_SECONDS)
+        saved_steps, hint = trainer.counters.steps, self._resume_hint(folder)
 
-        with _signals_noted() as signals:
+        with signals_noted() as signals, ExitStack() as stack:
+            listeners: list[Callback] = [callback] if callback else []
+            if saving.tensorboard:
+                listeners.insert(
+                    0, stack.enter_context(closing(Board(folder.path, saved_steps))).add
+                )
             try:
                 for events in trainer.run():
                     if events.mini_epoch:
                         self._write_latest(folder, f"mini-epoch-{events.mini_epoch}.safetensors")
-                    if events.agent_due:
-                        self._write_latest(folder, LATEST)
+                    if events.agent_due if saving.agent_steps else latest_agents.due:
+                        with latest_agents.restarting():
+                            self._write_latest(folder, LATEST)
                     if events.metrics:
                         self._best.consider(trainer.recent.returns, trainer.counters.steps)
                         folder.add_metrics(events.metrics)
-                        if callback:
-                            self._call(callback, events.metrics, folder)
+                        for listener in listeners:
+                            self._call(listener, events.metrics, folder)
                     if signals:
                         break
-                    if (started := time.perf_counter()) >= next_save:
-                        self._save(folder)
-                        now, saved_steps = time.perf_counter(), trainer.counters.steps
-                        next_save = now + max(interval, (now - started) / SAVING_SHARE)
+                    if checkpoints.due:
+                        with checkpoints.restarting():
+                            self._save(folder)
+                        saved_steps = trainer.counters.steps
             except EnvironmentFailure as error:
                 self._save(folder)
                 if not signals:  # else the signal that reached us has reached its workers too
@@ -167,23 +171,3 @@ class Session:
             update={"steps": steps, "reward_scale": scale}
         )
         write_agent(folder.path / name, description, weights)
-
-
-@contextmanager
-def _signals_noted() -> Iterator[list[int]]:
-    """The first Ctrl-C or SIGTERM asks for a clean stop. A second Ctrl-C stops at once."""
-    noted: list[int] = []
-
-    def note(number: int, frame: object) -> None:
-        if noted and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        noted.append(number)
-
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-    before = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield noted
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

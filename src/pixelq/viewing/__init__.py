@@ -1,0 +1,1 @@
+"""Seeing an agent: the window, videos, the report, and export."""

@@ -1,0 +1,106 @@
+"""Draws the game beside its score, the agent's view and its Q-values."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from pixelq.arrays import Array
+from pixelq.viewing.playback import Moment
+
+HEIGHT, WIDEST_GAME, PANEL, MARGIN = 512, 768, 240, 18
+VIEW_TOP, VIEW_HEIGHT = 116, 128
+BARS_TOP, BARS_HEIGHT = 292, 150
+MOST_BARS, MOST_FEATURES, MOST_PLANES = 10, 32, 4
+
+Colour = tuple[int, int, int]
+PAPER, TRACK, DIM, BRIGHT = (22, 24, 36), (42, 46, 64), (150, 156, 178), (240, 242, 250)
+CHOSEN, OTHER = (255, 206, 58), (96, 150, 250)
+
+
+def write(
+    canvas: Array, text: str, x: int, y: int, size: float = 0.5, colour: Colour = DIM, bold: int = 1
+) -> None:
+    cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, size, colour, bold, cv2.LINE_AA)
+
+
+def fitted(picture: Array, height: int, width: int) -> Array:
+    """As large as fits. Enlarged pixels stay square and sharp."""
+    scale = min(height / picture.shape[0], width / picture.shape[1])
+    size = max(1, round(picture.shape[1] * scale)), max(1, round(picture.shape[0] * scale))
+    return cv2.resize(
+        picture, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST
+    )
+
+
+def beside_a_panel(picture: Array, score: float, footer: Sequence[str]) -> tuple[Array, Array]:
+    """The whole canvas, and the part of it that is the panel's inside."""
+    game = fitted(picture, HEIGHT, WIDEST_GAME)
+    width = game.shape[1] + game.shape[1] % 2  # video needs even sides
+    canvas = np.empty((HEIGHT, width + PANEL, 3), np.uint8)
+    cv2.rectangle(canvas, (0, 0), (width + PANEL, HEIGHT), PAPER, cv2.FILLED)
+    top = (HEIGHT - len(game)) // 2
+    canvas[top : top + len(game), : game.shape[1]] = game
+    panel = canvas[:, width + MARGIN : -MARGIN]
+    write(panel, "SCORE", 0, 30)
+    write(panel, f"{round(score, 1):,.10g}", 0, 72, 1.3, BRIGHT, 2)
+    for line, text in enumerate(reversed(footer)):
+        write(panel, text, 0, HEIGHT - 14 - 18 * line, 0.42)
+    return canvas, panel
+
+
+class Dashboard:
+    def __init__(self, action_names: Sequence[str]) -> None:
+        self._names = action_names
+        self._largest_gap = 0.0
+        self._feature_reach: Array | float = 1e-12
+
+    def draw(self, moment: Moment, footer: Sequence[str] = ()) -> Array:
+        canvas, panel = beside_a_panel(moment.picture, moment.score, footer)
+        write(panel, "WHAT THE AGENT SEES", 0, VIEW_TOP - 10)
+        view = panel[VIEW_TOP : VIEW_TOP + VIEW_HEIGHT]
+        if moment.seen.ndim == 3:
+            planes = fitted(np.hstack(list(moment.seen[:MOST_PLANES])), *view.shape[:2])
+            view[: planes.shape[0], : planes.shape[1]] = planes[..., None]
+        else:
+            self._draw_features(view, moment.seen[:MOST_FEATURES])
+        write(panel, "Q-VALUES", 0, BARS_TOP - 10)
+        self._draw_q_values(panel[BARS_TOP : BARS_TOP + BARS_HEIGHT], moment)
+        return canvas
+
+    def _draw_features(self, view: Array, features: Array) -> None:
+        """Each as a share of the largest size that it has had."""
+        self._feature_reach = np.maximum(self._feature_reach, abs(features))
+        pitch, middle = min(view.shape[1] // len(features), 28), len(view) // 2
+        for index, share in enumerate(features / self._feature_reach):
+            column = view[:, index * pitch : (index + 1) * pitch - 2]
+            column[:] = TRACK
+            top, bottom = sorted((middle, middle - int(share * (middle - 1))))
+            column[top : bottom + 1] = OTHER
+
+    def _draw_q_values(self, area: Array, moment: Moment) -> None:
+        """Values differ little, so bars show how far each falls short of the best."""
+        values = moment.q_values
+        shown = np.sort(np.argsort(-values, kind="stable")[:MOST_BARS])
+        gaps = values.max() - values[shown]
+        self._largest_gap = max(0.99 * self._largest_gap, gaps[np.isfinite(gaps)].max(), 1e-9)
+        pitch, left = min(len(area) // len(shown), 34), 64
+        for row, (action, gap) in enumerate(zip(shown, gaps, strict=True)):
+            line, chosen = area[row * pitch : (row + 1) * pitch - 3], action == moment.action
+            baseline = len(line) // 2 + 5
+            write(
+                line[:, : left - 2],
+                self._names[action],
+                0,
+                baseline,
+                0.42,
+                BRIGHT if chosen else DIM,
+            )
+            bar = line[:, left:-50]
+            bar[:] = TRACK
+            if np.isfinite(gap):  # else the action is forbidden
+                length = round(bar.shape[1] * (1 - 0.9 * gap / self._largest_gap))
+                bar[:, :length] = CHOSEN if chosen else OTHER
+                write(
+                    line[:, -45:], f"{values[action]:#.3g}".rstrip("."), 0, baseline, 0.42, BRIGHT
+                )
