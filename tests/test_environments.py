@@ -190,7 +190,7 @@ def test_a_picture_that_never_changes_is_reported_early(train):
     [
         (np.zeros((84, 84)), r"\(40, 40\), got \(84, 84\)"),
         ((np.zeros((40, 40)), {}), "got tuple"),
-        (np.full((40, 40), 0.5), "from 0 to 255, got 0.5"),
+        (np.full((40, 40), 0.5), "from 0 to 255, got 0 to 1"),
     ],
 )
 def test_act_says_what_it_expected_and_what_it_got(train, observation, message):

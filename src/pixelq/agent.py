@@ -140,7 +140,7 @@ class Agent:
             values = np.asarray(observation)
             if values.dtype.kind == "f" and 0 < values.max() <= 1:
                 raise PixelqError(
-                    f"expected picture values from 0 to {pictures.white:g}, got {values.max():g} at most"
+                    f"expected picture values from 0 to {pictures.white:g}, got 0 to 1"
                 )
         if self.description.remove_background and np.all(np.any(observation, axis=-1)):
             raise PixelqError(

@@ -38,9 +38,8 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> PixelqError:
 
 def require_extra(module: str, extra: str, purpose: str) -> None:
     if not find_spec(module):
-        raise PixelqError(
-            f'{purpose} needs the {extra!r} extra: in pixelq\'s folder, run pip install ".[{extra}]"'
-        )
+        command = f'pip install ".[{extra}]"'
+        raise PixelqError(f"{purpose} needs the {extra!r} extra: in pixelq's folder, run {command}")
 
 
 def describe(error: BaseException) -> str:

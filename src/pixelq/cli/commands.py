@@ -222,7 +222,7 @@ def _train_and_report(run: Callable[[Any], "pixelq.Agent"], episodes: int, as_js
         *_, last = {"steps": agent.description.steps, "seconds": 0}, *folder.metrics()
         summary = {"run": str(folder.path)} | {key: last[key] for key in ("steps", "seconds")}
         typer.echo(
-            f"{folder.path} has spent its budget: {last['steps']:,} steps in {last['seconds']:.1f} s."
+            f"{folder.path} is finished: {last['steps']:,} steps in {last['seconds']:.1f} s."
         )
         if episodes:
             typer.echo(f"Evaluating on {episodes:,} episodes. The run is saved; Ctrl-C skips this.")

@@ -136,9 +136,9 @@ class LearningSettings(Section):
     """Huber's, with threshold 1, or the squared error."""
     optimiser: Literal["soap", "adam"] = "soap"
     """`soap` is Adam in the eigenbasis of each layer's gradient covariance."""
-    weight_decay: float = Field(default=0.4, ge=0, le=1)
+    weight_decay: float = Field(default=0.3, ge=0, le=1)
     """Each update shrinks the weights by this times the learning rate."""
-    rate: float = Field(default=4e-3, gt=0, le=1)
+    rate: float = Field(default=3e-3, gt=0, le=1)
     """The learning rate at the start."""
     final_rate: Share = 0.0
     """The learning rate at the end, as a share of `rate`. It falls linearly. 1: constant."""
@@ -172,7 +172,7 @@ class ExplorationSettings(Section):
     """The factor for each unit in `exponential` and `sinusoidal`."""
     cycles: int = Field(default=7, ge=1, le=1000)
     """Mini-epochs of `sinusoidal`. An agent is saved at each minimum."""
-    hold: int = Field(default=1, ge=1, le=10_000)
+    hold: int = Field(default=8, ge=1, le=10_000)
     """The most steps for which a random action is held; short holds are the likeliest."""
 
     @model_validator(mode="after")

@@ -25,6 +25,7 @@ from pixelq.training.plan import GameOrMaker, stored_env
 from pixelq.training.seeds import Use, derived
 
 MOST_BUILTIN_COPIES, MOST_OUTSIDE_COPIES = 128, 10
+MOST_THREADS = 4
 Interval = tuple[float, float] | None
 
 
@@ -92,9 +93,9 @@ def evaluate(
         MOST_BUILTIN_COPIES if source.is_builtin else MOST_OUTSIDE_COPIES,
         2 * LARGEST_INPUT // agent.description.input_size,
     )
-    cores, layout = machine.cores(), agent.network.layout
-    kind = agent.description.network.kind
-    threads = machine.network_threads(kind, layout.is_picture, cores, not source.is_builtin)
+    cores = machine.cores()
+    busy_network = source.is_builtin and agent.network.layout.is_picture
+    threads = min(cores, MOST_THREADS) if busy_network else 1
     with (
         closing(source.open(interface, copies, cores)) as envs,
         machine.borrowed_torch(threads),
