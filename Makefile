@@ -24,6 +24,7 @@ docs: .venv/run
 
 bench: .venv/bench
 	$(BIN)/python benchmarks/race.py $(ARGS)
+	$(BIN)/python benchmarks/plot.py
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

@@ -4,7 +4,6 @@ python benchmarks/endurance.py [SECONDS]
 """
 
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import pixelq
 from pixelq.training.session import Session
 
 PARTS = 10
+RUN = Path("runs/bench/endurance")
 
 
 def main(seconds=1200):
@@ -28,7 +28,7 @@ def main(seconds=1200):
         if row["progress"] >= len(parts) / PARTS:
             speed = (row["steps"] - parts[-1]["steps"]) / (row["seconds"] - parts[-1]["seconds"])
             memory = psutil.Process().memory_info().rss / 1e6
-            disk = sum(path.stat().st_size for path in Path(folder).iterdir()) / 1e6
+            disk = sum(path.stat().st_size for path in RUN.iterdir()) / 1e6
             print(
                 f"{row['seconds']:.0f} s: {speed:,.0f} steps/s, {memory:.0f} MB, disk {disk:.0f}",
                 flush=True,
@@ -36,8 +36,7 @@ def main(seconds=1200):
             parts.append(row)
 
     Session._save = timed_save
-    with tempfile.TemporaryDirectory() as folder:
-        agent = pixelq.train("flappy", seconds=float(seconds), out=folder, callback=note)
+    agent = pixelq.train("flappy", seconds=float(seconds), out=RUN, callback=note)
     print(f"{len(saves)} checkpoints took {sum(saves) / float(seconds):.1%} of the time")
     print(pixelq.evaluate(agent))
 

@@ -1,4 +1,4 @@
-"""Kills training with SIGKILL at 50 random moments, a third of them during a save.
+"""Kills training with SIGKILL at 50 random moments, some of them during a save.
 
 Every run must then resume, finish, and give the same agent as a run that was left alone.
 """
@@ -10,11 +10,12 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 RUNS, KILLS_EACH = 10, 5
-TRAIN = ["train", "flappy", "--steps=60000", "--set=saving.checkpoint_seconds=0.2"]
-TRAIN += ["--set=replay.capacity=3000", "--set=machine.threads=1"]
+TRAIN = ["train", "flappy", "--steps=80000", "--set=saving.checkpoint_seconds=0.2"]
+TRAIN += ["--set=replay.capacity=5000", "--set=machine.threads=1"]
 
 
 def start(*words):
@@ -31,13 +32,13 @@ def kill_and_finish(run, number):
     moments, chance = [], random.Random(number)
     for kill in range(KILLS_EACH):
         process = start("resume", run) if kill else start(*TRAIN, "--out", run)
-        if kill and chance.random() < 0.4:
-            stale = {path.stat().st_mtime_ns for path in run.glob("*.unfinished")}
-            wait_until(lambda: saving_since(run, stale), process)  # noqa: B023
-            time.sleep(chance.uniform(0, 0.003))
+        stale = {path.stat().st_mtime_ns for path in run.glob("*.unfinished")}
+        if kill:  # wait out its start-up, then strike in that first save or some time after
+            wait_until(partial(saving_since, run, stale), process)
+            time.sleep(chance.uniform(0, chance.choice([0.02, 0.9, 0.9])))
         else:
             wait_until((run / "settings.toml").exists, process)
-            time.sleep(chance.uniform(1.5, 3.2) if kill else chance.uniform(0, 0.8))
+            time.sleep(chance.uniform(0, 0.8))
         assert process.poll() is None, f"{run} ended before it could be killed"
         process.kill()
         process.wait()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pixelq.agent import Agent, Description
-from pixelq.config.settings import PictureSettings, Settings
+from pixelq.config.settings import DEFAULT_SECONDS, PictureSettings, Settings
 from pixelq.config.sources import Layer, combine, preset_path, read_toml
 from pixelq.envs.interface import Interface
 from pixelq.envs.pictures import is_picture
@@ -92,7 +92,12 @@ def make_plan(
         }
     )
     source = EnvSource(early.env, early.picture.remove_background, maker)
-    values = combine(read_toml(preset_path(_kind(source))), inherited, *chosen)
+    values = combine(
+        {"budget.seconds": DEFAULT_SECONDS},
+        read_toml(preset_path(_kind(source))),
+        inherited,
+        *chosen,
+    )
     settings = Settings.checked(values)
 
     source.settings = settings.env

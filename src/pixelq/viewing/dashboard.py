@@ -53,6 +53,7 @@ class Dashboard:
     def __init__(self, action_names: Sequence[str]) -> None:
         self._names = action_names
         self._largest_gap = 0.0
+        self._last_moment: Moment | None = None
         self._feature_reach: Array | float = 1e-12
 
     def draw(self, moment: Moment, footer: Sequence[str] = ()) -> Array:
@@ -83,7 +84,9 @@ class Dashboard:
         values = moment.q_values
         shown = np.sort(np.argsort(-values, kind="stable")[:MOST_BARS])
         gaps = values.max() - values[shown]
-        self._largest_gap = max(0.99 * self._largest_gap, gaps[np.isfinite(gaps)].max(), 1e-9)
+        fading = 1 if moment is self._last_moment else 0.99
+        self._last_moment = moment
+        self._largest_gap = max(fading * self._largest_gap, gaps[np.isfinite(gaps)].max(), 1e-9)
         pitch, left = min(len(area) // len(shown), 34), 64
         for row, (action, gap) in enumerate(zip(shown, gaps, strict=True)):
             line, chosen = area[row * pitch : (row + 1) * pitch - 3], action == moment.action

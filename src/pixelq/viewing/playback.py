@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pixelq.agent import Agent
+from pixelq.agent import Agent, Description
 from pixelq.arrays import Array
 from pixelq.envs.outside import blaming_the_environment, reward_as_float, score_in
 from pixelq.training.evaluation import environment_for
@@ -34,7 +34,7 @@ class Playback:
     ) -> None:
         self._source, self._interface = environment_for(agent, env, env_args, max_steps)
         self._seed: int | None = derived(seed, Use.EVALUATION)
-        self.use(agent)
+        self.agent = Agent(self._adapted(agent), agent.network)
         with blaming_the_environment():
             self._env = self._source.make(render=True)
         self.frames_per_second: float = self._env.metadata.get("render_fps") or 30
@@ -49,10 +49,13 @@ class Playback:
             )
         ]
 
-    def use(self, agent: Agent) -> None:
-        """Takes effect at once, also in the middle of an episode."""
-        description = agent.description.model_copy(update={"interface": self._interface})
-        self.agent = Agent(description, agent.network)
+    def take_weights(self, newer: Agent) -> None:
+        """In the middle of an episode too: the frames and actions so far are kept."""
+        self.agent.network.load_state_dict(newer.network.state_dict())
+        self.agent.description = self._adapted(newer)
+
+    def _adapted(self, agent: Agent) -> Description:
+        return agent.description.model_copy(update={"interface": self._interface})
 
     def episode(self) -> Iterator[Moment]:
         actions, env = self._interface.actions, self._env

@@ -104,7 +104,7 @@ class Viewer:
                 self._start_episode()
                 self._steps_owed = 1
         if self._follower and (agent := self._follower.newer()):
-            self._playback.use(agent)
+            self._playback.take_weights(agent)
         if not self.paused:
             self._steps_owed += self.speed * self._playback.frames_per_second / REFRESH_RATE
         while self._steps_owed >= 1:
