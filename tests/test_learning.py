@@ -12,6 +12,7 @@ from pytest import approx
 
 import pixelq
 from pixelq.runs.folder import RunFolder
+from pixelq.training.seeds import Use, derived
 
 
 def q_values(agent, observation, *mask):
@@ -104,6 +105,18 @@ def test_flappy_bird_is_learned_and_played_as_well_from_full_frames():
             frame, _, *ended, info = env.step(agent.act(frame))
         scores.append(info["score"])
     assert sum(scores) / 20 == approx(straight.mean_score, abs=2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pixelcopter_plays_the_very_same_episode_through_act(seed):
+    agent, env = (
+        pixelq.load("pixelcopter"),
+        gymnasium.make("pixelq/Pixelcopter-v0", max_episode_steps=1500),
+    )
+    (frame, info), ended = env.reset(seed=derived(seed, Use.EVALUATION)), [False]
+    while not any(ended):
+        frame, _, *ended, info = env.step(agent.act(frame))
+    assert pixelq.evaluate(agent, episodes=1, max_steps=1500, seed=seed).scores == [info["score"]]
 
 
 def test_a_seed_repeats_exactly(train):

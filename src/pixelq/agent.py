@@ -15,7 +15,7 @@ from pixelq.envs.interface import Interface
 from pixelq.envs.source import EnvMaker
 from pixelq.errors import PixelqError
 from pixelq.learning.encoders import CustomEncoder
-from pixelq.learning.network import QNetwork
+from pixelq.learning.network import QNetwork, torch_threads
 from pixelq.replay.history import History
 
 LARGEST_INPUT = 10_000_000
@@ -116,7 +116,9 @@ class Agent:
             if self._calls == 0:
                 self._check_first(observation, masks)
             first = np.array([self._calls == 0])
-            self._action = int(self._player.act(frame[None], first, masks)[0])
+            # For one observation more threads gain nothing, and on a busy computer they stall.
+            with torch_threads(1):
+                self._action = int(self._player.act(frame[None], first, masks)[0])
         self._calls += 1
         return self._action + interface.actions.start
 

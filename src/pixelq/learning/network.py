@@ -1,5 +1,7 @@
 """The Q-network: an encoder, dense layers, optionally a memory, and a head."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +15,16 @@ from pixelq.learning.layers import Dense
 from pixelq.replay.history import InputLayout, Inputs
 
 Tensors = tuple[Tensor, Tensor, Tensor | None]
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 class QNetwork(nn.Module):

@@ -25,7 +25,6 @@ from pixelq.training.plan import GameOrMaker, stored_env
 from pixelq.training.seeds import Use, derived
 
 MOST_BUILTIN_COPIES, MOST_OUTSIDE_COPIES = 128, 10
-MOST_THREADS = 4
 Interval = tuple[float, float] | None
 
 
@@ -94,8 +93,8 @@ def evaluate(
         2 * LARGEST_INPUT // agent.description.input_size,
     )
     cores = machine.cores()
-    busy_network = source.is_builtin and agent.network.layout.is_picture
-    threads = min(cores, MOST_THREADS) if busy_network else 1
+    kind, layout = agent.description.network.kind, agent.network.layout
+    threads = machine.network_threads(kind, layout.is_picture, cores, not source.is_builtin)
     with (
         closing(source.open(interface, copies, cores)) as envs,
         machine.borrowed_torch(threads),

@@ -10,7 +10,7 @@ import torch
 
 from pixelq.config.settings import Settings
 from pixelq.errors import PixelqError
-from pixelq.learning.network import QNetwork
+from pixelq.learning.network import QNetwork, torch_threads
 from pixelq.replay.buffer import Replay
 
 # Their operations are too short to repay a second thread, or a GPU kernel's launch.
@@ -58,13 +58,8 @@ def helper_pays(kind: str, is_picture: bool, available: int) -> bool:
 @contextmanager
 def borrowed_torch(threads: int) -> Iterator[None]:
     """Leaves the caller's thread count and random numbers as they were."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            yield
-    finally:
-        torch.set_num_threads(before)
+    with torch_threads(threads), torch.random.fork_rng(devices=[]), torch.enable_grad():
+        yield
 
 
 def available_memory() -> int:
