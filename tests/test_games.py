@@ -126,6 +126,16 @@ def test_drawing_straight_agrees_with_shrinking_the_full_frame(game, size, backg
         assert (error > 8).mean() < 0.004
 
 
+def test_at_the_default_size_only_a_bird_touching_a_pipe_is_drawn_differently():
+    for steps in (60, 71, 82, 133):
+        batch = played("flappy", 40, steps)
+        greys = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in batch.draw())
+        shrunk = [cv2.resize(grey, (36, 64), interpolation=cv2.INTER_AREA) for grey in greys]
+        error = np.abs(batch.draw((64, 36), colour=False).astype(int) - shrunk)
+        assert np.delete(error, np.s_[7:12], axis=2).max() <= 3
+        assert (error > 3).sum() < len(error)  # under one pixel a frame, crashes included
+
+
 def test_pixelcopter_is_drawn_where_the_rules_say():
     frame, _ = make("pixelcopter").reset(options={"blocks": [[48, 20]], "columns": [20] * 48})
     expected = np.zeros((48, 48, 3), np.uint8)

@@ -9,7 +9,10 @@ from pixelq.games.game import Artwork
 HEIGHT, WIDTH = 512, 288
 GROUND_Y = 404
 GROUND_PERIOD = 24
-PIPE_HEIGHT = 280
+PIPE_HEIGHT = 284
+# The scenery is even within each pixel of the default observation. Drawing straight at that size
+# then gives what shrinking the full frame does; agents notice where it does not.
+BLOCK = 8
 # Where each kind of sprite begins in the list that `artwork` returns.
 GROUND, FIRST_PIPE, FIRST_BIRD = 0, 1, 5
 
@@ -40,46 +43,44 @@ def _shade(colour: Colour, amount: float) -> Colour:
     return red, green, blue
 
 
-def _disc(picture: Array, x: int, y: int, radius: int, colour: Colour) -> None:
-    cv2.circle(picture, (x, y), radius, colour, cv2.FILLED, cv2.LINE_AA)
-
-
 def _sky(top: Colour, horizon: Colour) -> Array:
-    rows = np.linspace(top, horizon, GROUND_Y).round().astype(np.uint8)
-    rows = np.pad(rows, ((0, HEIGHT - GROUND_Y), (0, 0)), mode="edge")
-    return np.repeat(rows[:, None], WIDTH, axis=1)
+    """One pixel for each block of the screen."""
+    rows = np.linspace(top, horizon, GROUND_Y // BLOCK).round().astype(np.uint8)
+    rows = np.pad(rows, ((0, HEIGHT // BLOCK - len(rows)), (0, 0)), mode="edge")
+    return np.repeat(rows[:, None], WIDTH // BLOCK, axis=1)
 
 
-def _landscape(picture: Array, far: Colour, near: Colour, trees: Colour) -> None:
-    x, y = np.arange(WIDTH), np.arange(HEIGHT)[:, None]
-    picture[y > 322 + 16 * np.sin(x / 31 + 1) + 7 * np.sin(x / 13)] = far
-    ridge = 366 + 10 * np.sin(x / 44 + 3.6)
-    picture[y > ridge] = near
-    for tree_x in (14, 33, 102, 121, 137, 204, 251, 272):
-        foot, height = int(ridge[tree_x]) + 12, 26 + tree_x % 11
-        outline = np.array([(tree_x - 8, foot), (tree_x + 8, foot), (tree_x, foot - height)])
-        cv2.fillConvexPoly(picture, outline, trees, cv2.LINE_AA)
+def _orb(blocks: Array, colour: Colour) -> None:
+    blocks[6:12, 26:30] = blocks[7:11, 25:31] = colour
+
+
+def _landscape(blocks: Array, far: Colour, near: Colour, trees: Colour) -> Array:
+    """Adds hills and trees, and enlarges the blocks to the screen."""
+    y, x = np.indices(blocks.shape[:2])
+    blocks[y > 40 + 2 * np.sin(x / 4 + 1) + np.sin(x / 1.7)] = far
+    blocks[y > 45.5 + 1.4 * np.sin(x / 5.5 + 3.6)] = near
+    for tree_x, top in ((3, 44), (12, 43), (17, 45), (25, 44), (32, 43)):
+        blocks[top : top + 5, tree_x] = blocks[top + 2 : top + 4, tree_x - 1 : tree_x + 2] = trees
+    return blocks.repeat(BLOCK, axis=0).repeat(BLOCK, axis=1)
 
 
 def _day() -> Array:
-    picture = _sky((92, 184, 232), (200, 236, 240))
-    _disc(picture, 226, 70, 25, (255, 244, 190))
-    for x, y in ((44, 112), (178, 196), (250, 92), (70, 262)):
-        for right, down, radius in ((-17, 4, 9), (-4, -2, 14), (12, 2, 11), (24, 6, 7)):
-            _disc(picture, x + right, y + down, radius, (238, 248, 252))
-    _landscape(picture, far=(156, 206, 208), near=(140, 204, 156), trees=(104, 176, 138))
-    return picture
+    blocks = _sky((92, 184, 232), (200, 236, 240))
+    _orb(blocks, (255, 244, 190))
+    for x, y in ((2, 14), (19, 24), (28, 11), (6, 33)):
+        for rise, (left, right) in enumerate(((0, 7), (1, 6), (2, 4))):
+            blocks[y - rise, x + left : x + right] = (238, 248, 252)
+    return _landscape(blocks, far=(156, 206, 208), near=(140, 204, 156), trees=(104, 176, 138))
 
 
 def _night() -> Array:
-    picture = _sky((16, 22, 62), (66, 66, 124))
-    for star in range(1, 60):
-        x, y = star * star * 37 % WIDTH, star * 113 % 290
-        picture[y : y + 1 + star % 2, x : x + 1 + star % 2] = (226, 228, 250)
-    _disc(picture, 226, 70, 21, (236, 234, 208))
-    for x, y, radius in ((219, 63, 4), (233, 76, 5), (220, 79, 2)):
-        _disc(picture, x, y, radius, (212, 210, 188))
-    _landscape(picture, far=(44, 50, 100), near=(32, 58, 84), trees=(22, 42, 64))
+    blocks = _sky((16, 22, 62), (66, 66, 124))
+    _orb(blocks, (236, 234, 208))
+    blocks[7, 27] = blocks[9:11, 28] = blocks[10, 26] = (212, 210, 188)
+    picture = _landscape(blocks, far=(44, 50, 100), near=(32, 58, 84), trees=(22, 42, 64))
+    for star in range(1, 60):  # too small to shift a block's mean by more than two shades
+        spot = picture[star * 113 % 290, star * star * 37 % WIDTH]
+        spot[:] = np.maximum(spot, (160, 164, 200))
     return picture
 
 
