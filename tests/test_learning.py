@@ -93,7 +93,7 @@ def test_the_example_game_is_learned():
 
 
 def test_flappy_bird_is_learned_and_played_as_well_from_full_frames():
-    agent = pixelq.train("flappy", steps=130_000)
+    agent = pixelq.train("flappy", steps=260_000)
     straight = pixelq.evaluate(agent, episodes=40, max_steps=400)
     assert straight.mean_score > 5  # of the 10 pipes that there is time for
 

@@ -119,7 +119,8 @@ class OutsideEnvs(Envs):
     def receive(self) -> Step:
         with blaming_the_environment():
             if isinstance(self._envs, AsyncVectorEnv):
-                with warnings.catch_warnings(action="ignore"):  # they repeat a worker's error
+                with warnings.catch_warnings():  # of a worker's error, keep only the traceback
+                    warnings.filterwarnings("ignore", ".*(Received the following|Raising the last)")
                     outcome = self._envs.step_wait()
             else:
                 outcome = self._envs.step(self._actions)
