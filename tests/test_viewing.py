@@ -5,7 +5,6 @@ import json
 import re
 import shutil
 import sys
-from html.parser import HTMLParser
 from pathlib import Path
 
 import cv2
@@ -15,6 +14,7 @@ import numpy as np
 import onnxruntime
 import pygame
 import pytest
+from pages import Page
 import toys
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -178,19 +178,6 @@ def test_the_ghost_flies_the_same_course(game):
             for batch in (haunted.person, haunted.ghost)
         )
     )
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(Path(path).read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, text):
-        self.text += text
 
 
 def test_the_report_is_self_contained_and_users_text_stays_text(train, cli):

@@ -9,6 +9,7 @@ from pixelq.games import register_games
 if TYPE_CHECKING:
     from pixelq.agent import Agent
     from pixelq.runs.loading import load
+    from pixelq.studies.api import study
     from pixelq.training.api import resume, train
     from pixelq.training.evaluation import Evaluation, evaluate
     from pixelq.viewing.export import export
@@ -27,6 +28,7 @@ __all__ = [
     "play",
     "report",
     "resume",
+    "study",
     "train",
     "watch",
 ]
@@ -39,6 +41,7 @@ _HOMES = {
     "load": "pixelq.runs.loading",
     "resume": "pixelq.training.api",
     "train": "pixelq.training.api",
+    "study": "pixelq.studies.api",
     "export": "pixelq.viewing.export",
     "play": "pixelq.viewing.playing",
     "report": "pixelq.viewing.reporting",

@@ -29,6 +29,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             unfinished.unlink()
 
 
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
 def cannot(verb: str, path: StrPath, error: OSError) -> PixelqError:
     return PixelqError(f"cannot {verb} {path}: {error.strerror or error}")
 

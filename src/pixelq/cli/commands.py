@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs, so that `--help` stays quick."""
 
 import json
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -13,7 +14,7 @@ from typer import Argument, Option
 
 import pixelq
 from pixelq.cli import options
-from pixelq.cli.progress import showing_progress
+from pixelq.cli.progress import showing_progress, showing_study_progress
 from pixelq.config.reference import preset_as_toml, preset_summaries
 from pixelq.config.sources import read_pairs
 
@@ -162,16 +163,44 @@ def play(
 
 @app.command()
 def report(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders.")],
+    runs: Annotated[list[Path], Argument(metavar="RUN_OR_STUDY...", help="Run or study folders.")],
     out: Annotated[
         Path | None,
-        Option(metavar="FILE.html", help="report.html by default, inside a single run."),
+        Option(metavar="FILE.html", help="report.html by default, inside a single folder."),
     ] = None,
     env: options.NamedEnv = None,
     encoder: options.Encoder = None,
 ) -> None:
-    """Write one HTML page, which opens offline, on one run or several."""
+    """Write one HTML page, which opens offline, on runs or studies."""
     typer.echo(f"Report: {pixelq.report(runs, out, env=env, encoder=_named(encoder))}")
+
+
+@app.command()
+def study(
+    file: Annotated[
+        str, Argument(metavar="STUDY.toml", help="A study file, or a shipped study's name.")
+    ],
+    out: Annotated[Path | None, Option(metavar="DIR", help="runs/STUDY by default.")] = None,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+) -> None:
+    """Compare settings over many seeds. Run it again to go on after a stop."""
+    from pixelq.cli.tables import print_study
+    from pixelq.studies.design import read_design
+
+    for game in read_design(file).games:
+        options.may_name_a_module(game)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with _standard_output_kept_clean(), showing_study_progress() as show:
+            result = pixelq.study(file, out, ray=ray, callback=show)
+    except (KeyboardInterrupt, SystemExit):
+        typer.echo("Stopped. The same command goes on from here.", err=True)
+        raise
+    print_study(result)
+    if result.failures:
+        raise pixelq.PixelqError(
+            f"{len(result.failures):,} of the runs failed; the same command tries them again"
+        )
 
 
 @app.command()
@@ -208,7 +237,7 @@ def _standard_output_kept_clean() -> Iterator[None]:
 
 
 def _train_and_report(run: Callable[[Any], "pixelq.Agent"], episodes: int, as_json: bool) -> None:
-    from pixelq.runs.folder import EVALUATION, RunFolder
+    from pixelq.runs.folder import RunFolder
 
     with _standard_output_kept_clean():
         try:
@@ -219,7 +248,7 @@ def _train_and_report(run: Callable[[Any], "pixelq.Agent"], episodes: int, as_js
             raise typer.Exit(128 + interruption.signal_number) from None
         assert agent.path
         folder = RunFolder(agent.path.parent)
-        *_, last = {"steps": agent.description.steps, "seconds": 0}, *folder.metrics()
+        last = folder.last_metrics() or {"steps": agent.description.steps, "seconds": 0}
         summary = {"run": str(folder.path)} | {key: last[key] for key in ("steps", "seconds")}
         typer.echo(
             f"{folder.path} is finished: {last['steps']:,} steps in {last['seconds']:.1f} s."
@@ -228,8 +257,7 @@ def _train_and_report(run: Callable[[Any], "pixelq.Agent"], episodes: int, as_js
             typer.echo(f"Evaluating on {episodes:,} episodes. The run is saved; Ctrl-C skips this.")
         result = pixelq.evaluate(agent, episodes=episodes) if episodes else None
     if result:
-        with folder.locked():
-            folder.write(EVALUATION, json.dumps(asdict(result)))
+        result.save(folder.path)
     if as_json:
         typer.echo(json.dumps(summary | (asdict(result) if result else {})))
     elif result:

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 
-def _may_name_a_module(name: str | None) -> str | None:
+def may_name_a_module(name: str | None) -> str | None:
     """The module may be a file in this folder. Last on the path, so that it shadows nothing."""
     module, colon, _ = (name or "").partition(":")
     package = module.partition(".")[0]
@@ -23,7 +23,7 @@ def _may_name_a_module(name: str | None) -> str | None:
 Env = Annotated[
     str,
     Argument(
-        metavar="ENV", help="flappy, pixelcopter, or a Gymnasium id.", callback=_may_name_a_module
+        metavar="ENV", help="flappy, pixelcopter, or a Gymnasium id.", callback=may_name_a_module
     ),
 ]
 AgentName = Annotated[
@@ -36,7 +36,7 @@ NamedEnv = Annotated[
         "--env",
         metavar="ENV",
         help="The environment. Needed if its id names a module.",
-        callback=_may_name_a_module,
+        callback=may_name_a_module,
     ),
 ]
 Encoder = Annotated[
@@ -44,7 +44,7 @@ Encoder = Annotated[
     Option(
         metavar="MODULE:NAME",
         help="Your own torch.nn.Module, or a function that makes one.",
-        callback=_may_name_a_module,
+        callback=may_name_a_module,
     ),
 ]
 Episodes = Annotated[int, Option(min=0, help="Episodes in the closing evaluation; 0 skips it.")]

@@ -51,6 +51,8 @@ class Section(BaseModel):
                 known for known in cls.dotted_keys() if known.rpartition(".")[2] == fault["loc"][-1]
             ]
             raise unknown("setting", key, same_name or cls.dotted_keys())
+        if fault["type"] == "missing":
+            raise PixelqError(f"{key} is missing")
         if fault["type"] == "literal_error":
             choices = fault["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
             raise PixelqError(f"{unknown(key, str(given), choices)} (of {', '.join(choices)})")

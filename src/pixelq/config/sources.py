@@ -67,6 +67,17 @@ def combine(*layers: Mapping[str, Any]) -> Layer:
     return combined
 
 
+def dotted(layer: Mapping[str, Any]) -> Layer:
+    """The layer with no tables in it."""
+    flat: Layer = {}
+    for key, value in layer.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{inner}": leaf for inner, leaf in dotted(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
 def _nested(layer: Mapping[str, Any]) -> Layer:
     nested: Layer = {}
     for key, value in layer.items():

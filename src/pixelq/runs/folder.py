@@ -4,7 +4,6 @@ import json
 import os
 import re
 import warnings
-from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import count
@@ -18,12 +17,13 @@ from pixelq.arrays import State
 from pixelq.config.settings import Settings
 from pixelq.config.sources import read_toml
 from pixelq.errors import PixelqError
-from pixelq.files import UNFINISHED, cannot, check_version, replacing
+from pixelq.files import UNFINISHED, cannot, check_version, write_text
 from pixelq.runs.checkpoint import DamagedCheckpoint, open_checkpoint, write_checkpoint
 
 FORMAT = 1
 SETTINGS, METRICS, EVALUATION, LOCK = "settings.toml", "metrics.jsonl", "evaluation.json", ".lock"
 BEST, LATEST, START = "best.safetensors", "latest.safetensors", "start.safetensors"
+LONGEST_ROW = 4096
 
 
 def free_path(env_id: str) -> Path:
@@ -42,9 +42,14 @@ def free_path(env_id: str) -> Path:
 
 
 def refuse_if_taken(path: Path) -> None:
-    leftovers = (LOCK, SETTINGS + UNFINISHED)
     if (path / SETTINGS).exists():
         raise PixelqError(f"{path} already holds a run: resume it, or choose another folder")
+    refuse_unless_empty(path, SETTINGS)
+
+
+def refuse_unless_empty(path: Path, first_file: str) -> None:
+    """What a process leaves when it is killed before its first file does not count."""
+    leftovers = (LOCK, first_file + UNFINISHED)
     if path.exists() and (path.is_file() or any(p.name not in leftovers for p in path.iterdir())):
         raise PixelqError(f"{path} exists and is not an empty folder; choose another")
 
@@ -56,22 +61,23 @@ def read_settings_file(path: Path) -> dict[str, Any]:
     return values
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system releases the lock when the process dies, so it is never stale."""
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(folder / LOCK, blocking=False))
+        except filelock.Timeout as error:
+            raise PixelqError(f"another process is writing to {folder}") from error
+        except OSError as error:
+            raise cannot("write", folder, error) from error
+        yield
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system releases the lock when the process dies, so it is never stale."""
-        with ExitStack() as stack:
-            try:
-                self.path.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(filelock.FileLock(self.path / LOCK, blocking=False))
-            except filelock.Timeout as error:
-                raise PixelqError(f"another process is writing to {self.path}") from error
-            except OSError as error:
-                raise cannot("write", self.path, error) from error
-            yield
 
     def settings(self) -> Settings:
         if not (self.path / SETTINGS).is_file():
@@ -79,11 +85,8 @@ class RunFolder:
         return Settings.checked(read_settings_file(self.path / SETTINGS))
 
     def write_settings(self, settings: Settings) -> None:
-        self.write(SETTINGS, tomlkit.dumps({"format": FORMAT} | settings.model_dump(mode="json")))
-
-    def write(self, name: str, text: str) -> None:
-        with replacing(self.path / name) as file:
-            file.write(text.encode())
+        values = {"format": FORMAT} | settings.model_dump(mode="json")
+        write_text(self.path / SETTINGS, tomlkit.dumps(values))
 
     def metrics(self) -> Iterator[dict[str, Any]]:
         """The complete rows, also while the run is being written."""
@@ -91,10 +94,23 @@ class RunFolder:
             with (self.path / METRICS).open("rb") as file:
                 yield from (json.loads(line) for line in file if line.endswith(b"\n"))
 
+    def last_metrics(self) -> dict[str, Any]:
+        """The last complete row; empty if there is none."""
+        if not (self.path / METRICS).exists():
+            return {}
+        with (self.path / METRICS).open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - 2 * LONGEST_ROW, 0))
+            *rows, _ = file.read().split(b"\n")
+        try:
+            return dict(json.loads(rows[-1])) if rows else {}
+        except (TypeError, ValueError) as error:
+            raise self.damaged_metrics() from error
+
+    def damaged_metrics(self) -> PixelqError:
+        return PixelqError(f"{self.path / METRICS} has a row that is not metrics")
+
     def is_unfinished(self) -> bool:
-        if not (self.path / SETTINGS).is_file():
-            return False
-        return not any(row["progress"] == 1 for row in deque(self.metrics(), maxlen=1))
+        return (self.path / SETTINGS).is_file() and self.last_metrics().get("progress") != 1
 
     def add_metrics(self, row: Mapping[str, Any]) -> None:
         with self._metrics_file() as file:
@@ -113,7 +129,7 @@ class RunFolder:
             os.fsync(file.fileno())
             state = state | {"metrics_bytes": file.tell()}
         path = self.path / f"checkpoint-{steps:013}.zip"
-        for old in [other for other in self._checkpoints() if other != path][1:]:
+        for old in [other for other in self.checkpoints() if other != path][1:]:
             old.unlink()
         write_checkpoint(path, state, cores)
 
@@ -123,7 +139,7 @@ class RunFolder:
         damaged: dict[Path, DamagedCheckpoint] = {}
         with ExitStack() as stack:
             state = None
-            for path in self._checkpoints():
+            for path in self.checkpoints():
                 try:
                     state = stack.enter_context(open_checkpoint(path))
                     break
@@ -139,7 +155,8 @@ class RunFolder:
                 broken.replace(self.path / "checkpoint.damaged")
             yield state
 
-    def _checkpoints(self) -> list[Path]:
+    def checkpoints(self) -> list[Path]:
+        """Newest first."""
         return sorted(self.path.glob("checkpoint-*.zip"), reverse=True)
 
     @contextmanager

@@ -22,6 +22,7 @@ from pixelq.runs.folder import (
     START,
     RunFolder,
     free_path,
+    locked,
     read_settings_file,
     refuse_if_taken,
 )
@@ -69,7 +70,7 @@ def train(
 
     with open_session(plan, start) as session:
         folder = RunFolder(path or free_path(plan.settings.env.id))
-        with folder.locked():
+        with locked(folder.path):
             refuse_if_taken(folder.path)
             if start:
                 write_agent(folder.path / START, start.description, start.network.state_dict())
@@ -93,7 +94,7 @@ def resume(
     """
     folder, more = RunFolder(Path(run).expanduser()), _budget(steps, seconds)
     folder.settings()  # a folder that is not a run gets no lock file
-    with folder.locked(), ExitStack() as stack:
+    with locked(folder.path), ExitStack() as stack:
         settings = folder.settings()
         env_id, maker = stored_env(settings.env.id, env)
         if settings.env.id and env_id != settings.env.id:
@@ -109,7 +110,7 @@ def resume(
             if state:
                 interface = Interface.checked(state["interface"]).serving(interface)
             plan = Plan(settings, source, interface, encoder)
-            plan.check()
+            plan.check_machine()
             started_from = folder.path / START
             start = read_agent(started_from, encoder) if started_from.exists() else None
             session = stack.enter_context(open_session(plan, start))

@@ -1,8 +1,9 @@
 """Plays a fixed set of fresh episodes to their ends, and sums them up."""
 
+import json
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from pixelq.config.settings import EnvSettings
 from pixelq.envs.interface import Envs, Interface
 from pixelq.envs.source import EnvSource
 from pixelq.errors import PixelqError
-from pixelq.files import StrPath
+from pixelq.files import StrPath, write_text
+from pixelq.runs.folder import EVALUATION, locked
 from pixelq.runs.loading import load
 from pixelq.training import machine
 from pixelq.training.episodes import Episode, Tally, score_per_death
@@ -49,6 +51,10 @@ class Evaluation:
         except ValidationError as error:
             raise PixelqError(f"{path} does not hold an evaluation") from error
 
+    def save(self, run: Path) -> None:
+        with locked(run):
+            write_text(run / EVALUATION, json.dumps(asdict(self)))
+
     def __str__(self) -> str:
         def spread(mean: float, interval: Interval, median: float) -> str:
             bounds = f"95% interval {interval[0]:,.2f} to {interval[1]:,.2f}, " if interval else ""
@@ -68,6 +74,7 @@ class Request(Section):
     episodes: int = Field(ge=1, le=1_000_000)
     max_steps: int | None = Field(ge=1, le=10**9)
     seed: int = Field(ge=0, lt=2**63)
+    threads: int = Field(ge=0, le=1024)
 
 
 def evaluate(
@@ -78,12 +85,16 @@ def evaluate(
     max_steps: int | None = None,
     seed: int = 0,
     env_args: Mapping[str, Any] | None = None,
+    threads: int = 0,
 ) -> Evaluation:
     """Play greedily. `max_steps` replaces the environment's own time limit, or 10,000.
 
     A limit that your own function wraps around the environment can only be shortened.
+    `threads` is the number of cores to use; 0 for all.
     """
-    request = Request.checked({"episodes": episodes, "max_steps": max_steps, "seed": seed})
+    request = Request.checked(
+        {"episodes": episodes, "max_steps": max_steps, "seed": seed, "threads": threads}
+    )
     if not isinstance(agent, Agent):
         agent = load(agent)
     source, interface = environment_for(agent, env, env_args, request.max_steps)
@@ -92,7 +103,7 @@ def evaluate(
         MOST_BUILTIN_COPIES if source.is_builtin else MOST_OUTSIDE_COPIES,
         2 * LARGEST_INPUT // agent.description.input_size,
     )
-    cores = machine.cores()
+    cores = machine.cores(request.threads)
     kind, layout = agent.description.network.kind, agent.network.layout
     threads = machine.network_threads(kind, layout.is_picture, cores, not source.is_builtin)
     with (

@@ -70,16 +70,21 @@ def available_memory() -> int:
     return available
 
 
-def check_memory(settings: Settings, outline: QNetwork) -> None:
-    layout, available = outline.layout, available_memory()
+def memory_needs(settings: Settings, outline: QNetwork) -> dict[tuple[str, str], int]:
+    """Bytes, by the part that needs them and the settings that decide its size."""
+    layout = outline.layout
     slot = Replay.slot_bytes(layout)
     inputs = settings.learning.batch + settings.env.count
-    needs = {
+    return {
         ("replay", "replay.capacity or picture.size"): settings.replay.capacity * slot,
         ("the network", "network.dense or picture.size"): WEIGHT_COPIES
         * sum(4 * tensor.numel() for tensor in outline.state_dict().values()),
         ("a batch", "learning.batch or network.frames"): 16 * inputs * layout.frames * slot,
     }
+
+
+def check_memory(settings: Settings, outline: QNetwork) -> None:
+    needs, available = memory_needs(settings, outline), available_memory()
     if sum(needs.values()) > available:
         (part, setting), size = max(needs.items(), key=lambda need: need[1])
         raise PixelqError(

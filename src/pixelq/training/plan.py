@@ -12,6 +12,7 @@ from pixelq.envs.pictures import is_picture
 from pixelq.envs.source import EnvMaker, EnvSource, short_name
 from pixelq.errors import PixelqError, require_extra
 from pixelq.learning.encoders import CustomEncoder
+from pixelq.learning.network import QNetwork
 from pixelq.training import machine
 
 GameOrMaker = str | EnvMaker
@@ -33,11 +34,14 @@ class Plan:
             network=self.settings.network,
         )
 
-    def check(self) -> None:
+    def outline(self) -> QNetwork:
+        return self.description.network_outline(self.encoder)
+
+    def check_machine(self) -> None:
         if self.settings.saving.tensorboard:
             require_extra("tensorboard", "tensorboard", "logging to TensorBoard")
         machine.device_for(self.settings)
-        machine.check_memory(self.settings, self.description.network_outline(self.encoder))
+        machine.check_memory(self.settings, self.outline())
 
 
 def split_env(env: GameOrMaker) -> tuple[str, EnvMaker | None]:
@@ -74,8 +78,12 @@ def make_plan(
     layers: Sequence[Mapping[str, Any]],
     encoder: CustomEncoder | None = None,
     start: Agent | None = None,
+    here: bool = True,
 ) -> Plan:
-    """Later layers win: the kind of environment, `start`, the preset, then the user's."""
+    """Later layers win: the kind of environment, `start`, the preset, then the user's.
+
+    `here`: it will run on this machine, so that is checked too.
+    """
     env_id, maker = split_env(env)
     chosen = [
         read_toml(preset_path(preset)),
@@ -108,7 +116,8 @@ def make_plan(
             "remove them, or use --pixels"
         )
     plan = Plan(settings, source, interface, encoder)
-    plan.check()
+    if here:
+        plan.check_machine()
     if start:
         _check_fit(start, plan)
     return plan

@@ -7,12 +7,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from pixelq.arrays import Array
+from pixelq.runs.folder import RunFolder
 
-COLOURS = ("#2563eb", "#ea580c", "#16a34a", "#9333ea", "#db2777", "#0891b2", "#a16207", "#475569")
+COLOURS = (
+    *("#2563eb", "#ea580c", "#16a34a", "#9333ea", "#db2777", "#0891b2"),
+    *("#a16207", "#475569", "#eab308", "#991b1b", "#84cc16", "#000000"),
+)
 MOST_POINTS = 400
 COLUMNS = ("steps", "seconds", "last_return", "mean_return", "mean_q", "loss", "epsilon")
 # Title, and the columns along x and y.
@@ -30,6 +35,13 @@ class Curves:
     columns: dict[str, Array]
     mini_epochs: Array  # [save, (steps, epsilon)]
     last: dict[str, Any]
+
+
+def read_curves(run: RunFolder) -> Curves:
+    try:
+        return curves_of(run.metrics())
+    except (KeyError, TypeError, ValueError) as error:
+        raise run.damaged_metrics() from error
 
 
 def curves_of(rows: Iterable[dict[str, Any]]) -> Curves:
@@ -60,8 +72,7 @@ def colour(index: int) -> str:
 
 def chart(runs: Sequence[Curves], x: str, y: str) -> str:
     """A data address for an <img>."""
-    figure = Figure(figsize=(5.2, 3), layout="constrained")
-    axes = figure.subplots()
+    axes = new_axes()
     for index, run in enumerate(runs):
         along, shade = run.columns[x], colour(index)
         axes.plot(along, run.columns[y], color=shade, linewidth=1.6)
@@ -71,11 +82,24 @@ def chart(runs: Sequence[Curves], x: str, y: str) -> str:
             axes.plot(*run.mini_epochs.T, "v", color=shade, markersize=8, clip_on=False)
     if y == "loss" and any((run.columns[y] > 0).any() for run in runs):
         axes.set_yscale("log")
+    label_x(axes, x)
+    return svg_address(axes)
+
+
+def new_axes(height: float = 3) -> Axes:
+    return Figure(figsize=(5.2, height), layout="constrained").subplots()
+
+
+def label_x(axes: Axes, x: str) -> None:
     axes.set_xlabel(x)
     axes.xaxis.set_major_formatter(EngFormatter(sep="") if x == "steps" else "{x:,g}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    svg = io.BytesIO()
+
+
+def svg_address(axes: Axes) -> str:
+    svg, figure = io.BytesIO(), axes.get_figure(root=True)
+    assert figure
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return data_address("image/svg+xml", svg.getvalue())
 

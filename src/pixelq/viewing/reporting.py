@@ -1,7 +1,7 @@
-"""`report`: one self-contained HTML page on one run or several."""
+"""`report`: one self-contained HTML page on runs and studies."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,14 +9,18 @@ from typing import Any
 
 import jinja2
 
+from pixelq.config.sources import dotted
 from pixelq.errors import PixelqError
 from pixelq.files import StrPath, replacing
 from pixelq.learning.encoders import CustomEncoder
-from pixelq.runs.folder import EVALUATION, METRICS, RunFolder
+from pixelq.runs.folder import EVALUATION, RunFolder
 from pixelq.runs.loading import load
+from pixelq.studies.folder import StudyFolder
+from pixelq.studies.results import Study
 from pixelq.training.evaluation import Evaluation, evaluate
 from pixelq.training.plan import GameOrMaker
-from pixelq.viewing.charts import CHARTS, Curves, chart, colour, curves_of, data_address
+from pixelq.viewing import charts
+from pixelq.viewing.study_charts import draw_bands, draw_seeds
 from pixelq.viewing.watching import watch
 
 CLIP_STEPS, MOST_CLIPS = 300, 4
@@ -27,7 +31,7 @@ class RunSummary:
     name: str
     colour: str
     settings: dict[str, str]
-    curves: Curves
+    curves: charts.Curves
     evaluation: Evaluation | None = None
     clip: str | None = None
     missing: str | None = None  # why there is no evaluation or clip
@@ -40,16 +44,18 @@ def report(
     env: GameOrMaker | None = None,
     encoder: CustomEncoder | None = None,
 ) -> Path:
-    """Write the page and return its path: by default report.html, inside a single run."""
+    """Write the page and return its path: by default report.html, inside a single folder."""
     names = runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
-    folders = [RunFolder(Path(name).expanduser()) for name in names]
-    if not folders:
-        raise PixelqError("a report needs at least one run")
-    default = folders[0].path / "report.html" if len(folders) == 1 else "report.html"
+    paths = [Path(name).expanduser() for name in names]
+    if not paths:
+        raise PixelqError("a report needs at least one run or study")
+    default = paths[0] / "report.html" if len(paths) == 1 else "report.html"
     path = Path(out or default).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
         raise PixelqError(f"a report's name must end in .html, not {path.name!r}")
 
+    studies = [Study.read(StudyFolder(one)) for one in paths if StudyFolder(one).exists]
+    folders = [RunFolder(one) for one in paths if not StudyFolder(one).exists]
     summaries = [_summary(folder, index) for index, folder in enumerate(folders)]
     with replacing(path) as file:
         for index, (folder, summary) in enumerate(zip(folders, summaries, strict=True)):
@@ -57,22 +63,26 @@ def report(
                 _add_play(summary, folder, env, encoder, with_clip=index < MOST_CLIPS)
             except PixelqError as error:
                 summary.missing = str(error)
-        file.write(_page(summaries).encode(errors="replace"))
+        file.write(_page(summaries, studies).encode(errors="replace"))
     return path
 
 
-def _summary(folder: RunFolder, index: int) -> RunSummary:
-    values = folder.settings().model_dump(mode="json")
-    settings = {"seed": values.pop("seed")} | {
-        f"{group}.{key}": value for group, keys in values.items() for key, value in keys.items()
+def _name(folder: Path) -> str:
+    """A page that is passed on should not show the way to the folder."""
+    return folder.resolve().name
+
+
+def _shown(settings: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        key: json.dumps(value, ensure_ascii=False, default=str)
+        for key, value in dotted(settings).items()
     }
-    try:
-        curves = curves_of(folder.metrics())
-    except (KeyError, TypeError, ValueError) as error:
-        raise PixelqError(f"{folder.path / METRICS} has a row that is not metrics") from error
-    shown = {key: json.dumps(value, ensure_ascii=False) for key, value in settings.items()}
-    # The folder's name alone: a page that is passed on should not show the way to it.
-    return RunSummary(folder.path.resolve().name, colour(index), shown, curves)
+
+
+def _summary(folder: RunFolder, index: int) -> RunSummary:
+    settings = _shown(folder.settings().model_dump(mode="json"))
+    curves = charts.read_curves(folder)
+    return RunSummary(_name(folder.path), charts.colour(index), settings, curves)
 
 
 def _add_play(
@@ -90,18 +100,31 @@ def _add_play(
         with TemporaryDirectory() as scratch:
             clip = Path(scratch, "clip.mp4")
             watch(agent, env, video=clip, max_steps=CLIP_STEPS)
-            summary.clip = data_address("video/mp4", clip.read_bytes())
+            summary.clip = charts.data_address("video/mp4", clip.read_bytes())
 
 
-def _page(runs: list[RunSummary]) -> str:
+def _study_charts(study: Study, game: str) -> tuple[str, str]:
+    bands, seeds = charts.new_axes(), charts.new_axes()
+    draw_bands(bands, study, game)
+    draw_seeds(seeds, study.arms_on(game), study.design.measure)
+    return charts.svg_address(bands), charts.svg_address(seeds)
+
+
+def _page(runs: list[RunSummary], studies: list[Study]) -> str:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("pixelq.viewing", "."), autoescape=True, trim_blocks=True
+        loader=jinja2.PackageLoader("pixelq.viewing"), autoescape=True, trim_blocks=True
     )
-    templates.filters["number"] = _number
-    settings = {key: [run.settings[key] for run in runs] for key in runs[0].settings}
-    return templates.get_template("report.html").render(
+    templates.filters |= {"number": _number, "name": _name, "shown": _shown}
+    keys = dict.fromkeys(key for run in runs for key in run.settings)
+    settings = {key: [run.settings.get(key, "-") for run in runs] for key in keys}
+    curves = [run.curves for run in runs]
+    return templates.get_template("page.html").render(
+        names=[_name(study.path) for study in studies] + [run.name for run in runs],
+        studies=studies,
+        study_charts=_study_charts,
+        colour=charts.colour,
         runs=runs,
-        charts=[(title, y, chart([run.curves for run in runs], x, y)) for title, x, y in CHARTS],
+        charts=[(title, y, charts.chart(curves, x, y)) for title, x, y in charts.CHARTS if runs],
         differing={key: values for key, values in settings.items() if len(set(values)) > 1},
         shared={key: values[0] for key, values in settings.items() if len(set(values)) == 1},
     )

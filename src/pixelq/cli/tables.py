@@ -1,0 +1,25 @@
+"""A study's result in the terminal."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from pixelq.studies.folder import RESULTS
+from pixelq.studies.results import Study
+
+PIPED_WIDTH = 1000  # so that no row is folded
+
+
+def print_study(study: Study) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = PIPED_WIDTH
+    console.print(f"{study.caption} {study.design.note}".strip())
+    for game in study.design.games:
+        columns = (Column(heading, overflow="fold") for heading in study.headings)
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for arm in study.arms_on(game):
+            table.add_row(*arm.cells)
+        console.print(f"\n{game}", style="bold")
+        console.print(table)
+    console.print(f"\nEach run: {study.path / RESULTS}", soft_wrap=True)

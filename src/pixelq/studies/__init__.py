@@ -1,0 +1,1 @@
+"""Many runs: expand a study file, dispatch its runs, compare its arms."""

@@ -1,0 +1,80 @@
+"""`study`."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pixelq.errors import require_extra
+from pixelq.files import StrPath, write_text
+from pixelq.runs.folder import locked
+from pixelq.studies.design import Trial, find_design, read_design
+from pixelq.studies.folder import RESULTS, SUMMARY, StudyFolder
+from pixelq.studies.jobs import Ended, plan_jobs
+from pixelq.studies.local import run_locally
+from pixelq.studies.results import Study
+
+
+@dataclass(frozen=True)
+class StudyProgress:
+    runs: int
+    ended: int  # finished, now or earlier, or failed
+    share: float  # of all the runs' steps
+    failure: str | None  # of the run that has just ended
+
+
+def study(
+    file: StrPath,
+    out: StrPath | None = None,
+    *,
+    ray: str | None = None,
+    callback: Callable[[StudyProgress], object] | None = None,
+) -> Study:
+    """Run what is left of a study file, or of a shipped study, in `out`: runs/NAME by default.
+
+    A run that fails does not raise: it is in the result's `failures`. `ray` is a cluster's address.
+    """
+    design = read_design(file)
+    folder = StudyFolder(Path(out or Path("runs", find_design(file).stem)).expanduser())
+    dispatch = run_locally
+    if ray is not None:
+        require_extra("ray", "ray", "running on a cluster")
+        from pixelq.studies.cluster import run_on_cluster
+
+        dispatch = partial(run_on_cluster, address=ray)
+    jobs = plan_jobs(design, here=ray is None)
+    planned = {job.trial: job.settings for job in jobs}
+    folder.refuse_if_other(design, planned)  # before the lock leaves a file there
+
+    with locked(folder.path):
+        folder.write_design(design)
+        left = [job for job in jobs if not folder.is_done(job.trial)]
+        failures: dict[Trial, str] = {}
+        ended = len(jobs) - len(left)
+        shares = {
+            job.trial: folder.run(job.trial).last_metrics().get("progress", 0) for job in left
+        }
+        done = ended + sum(shares.values())
+
+        def report(failure: str | None = None) -> None:
+            if callback:
+                callback(StudyProgress(len(jobs), ended, min(done / len(jobs), 1), failure))
+
+        report()
+        if left:
+            with closing(dispatch(left, folder)) as events:
+                for event in events:
+                    share, failure = 1 if isinstance(event, Ended) else event.share, None
+                    done += share - shares[event.trial]
+                    shares[event.trial] = share
+                    if isinstance(event, Ended):
+                        ended += 1
+                        if event.failure:
+                            failures[event.trial] = event.failure
+                            failure = f"{event.trial} failed: {event.failure}"
+                    report(failure)
+        result = Study.read(folder, failures)
+        write_text(folder.path / RESULTS, result.runs_csv())
+        write_text(folder.path / SUMMARY, result.arms_csv())
+    return result

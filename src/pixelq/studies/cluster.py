@@ -1,0 +1,168 @@
+"""Runs jobs as Ray tasks. Files travel as arguments and results, so no disk is shared."""
+
+import logging
+import os
+import shutil
+import warnings
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+from ray.util.queue import Queue
+
+from pixelq.errors import PixelqError, describe
+from pixelq.files import UNFINISHED, cannot, replacing
+from pixelq.runs.folder import LOCK, RunFolder
+from pixelq.studies.design import Trial
+from pixelq.studies.folder import StudyFolder
+from pixelq.studies.jobs import Advanced, Ended, Job, attempt
+
+Files = dict[str, bytes]
+RETRIES = 3  # after a worker or its node dies
+POLL_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A run's files as they stood at a checkpoint."""
+
+    trial: Trial
+    checkpoint: str
+    files: Files
+
+
+def _packed(run: RunFolder) -> Files:
+    return {
+        path.relative_to(run.path).as_posix(): path.read_bytes()
+        for path in run.path.rglob("*")
+        if path.is_file() and path.name != LOCK
+    }
+
+
+def _unpack(files: Files, run: RunFolder) -> None:
+    """Replaces the whole folder, since the files of two attempts do not fit each other."""
+    draft, old = (run.path.with_name(run.path.name + end) for end in (UNFINISHED, ".old"))
+    try:
+        for leftover in (draft, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+        for name, content in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            with replacing(draft / name) as file:
+                file.write(content)
+        if run.path.exists():
+            run.path.rename(old)
+        draft.rename(run.path)
+        shutil.rmtree(old, ignore_errors=True)
+    except OSError as error:
+        raise cannot("write", run.path, error) from error
+
+
+def _newest_checkpoint(run: RunFolder) -> str:
+    return max((path.name for path in run.checkpoints()), default="")
+
+
+def _task(job: Job, files: Files, news: Queue) -> tuple[Ended, Files]:
+    with TemporaryDirectory(prefix="pixelq-") as scratch:
+        run = RunFolder(Path(scratch, "run"))
+        if files:
+            _unpack(files, run)
+        sent = _newest_checkpoint(run)
+
+        def advanced(share: float) -> None:
+            nonlocal sent
+            news.put(Advanced(job.trial, share))
+            if (checkpoint := _newest_checkpoint(run)) != sent:
+                sent = checkpoint
+                news.put(Saved(job.trial, checkpoint, _packed(run)))
+
+        return attempt(job, run.path, advanced), _packed(run)
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[None]:
+    """A connection that the caller made is used, and left open."""
+    if ray.is_initialized():
+        yield
+        return
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"  # for "local", which starts a cluster
+    try:
+        ray.init(address, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise PixelqError(f"cannot join the Ray cluster at {address}: {describe(error)}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _resources(job: Job) -> dict[str, int]:
+    machine = job.settings.machine
+    return {"CPU": machine.threads, "GPU": int(machine.device == "cuda"), "memory": job.memory}
+
+
+def _warn_if_no_node_fits(jobs: Sequence[Job]) -> None:
+    """Not an error: a cluster may grow."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    for job in jobs:
+        needs = _resources(job)
+        if not any(all(node.get(name, 0) >= needs[name] for name in needs) for node in nodes):
+            warnings.warn(f"no node has {needs} for {job.trial}; waiting for one", stacklevel=1)
+            return
+
+
+def run_on_cluster(
+    jobs: Sequence[Job], folder: StudyFolder, address: str
+) -> Generator[Advanced | Ended]:
+    with _connected(address):
+        _warn_if_no_node_fits(jobs)
+        # News is only an early copy of what the results hold, so it may be lost with its node.
+        news = Queue(actor_options={"num_cpus": 0, "max_restarts": -1, "max_task_retries": -1})
+        task = ray.remote(_task)
+        running: dict[Any, Trial] = {}
+        try:
+            for job in jobs:
+                needs = _resources(job)
+                placed = task.options(
+                    num_cpus=needs["CPU"],
+                    num_gpus=needs["GPU"],
+                    memory=needs["memory"],
+                    max_retries=RETRIES,
+                )
+                running[placed.remote(job, _packed(folder.run(job.trial)), news)] = job.trial
+            while running:
+                ready, _ = ray.wait(list(running), timeout=POLL_SECONDS)
+                yield from _read_news(news, folder, set(running.values()))
+                for result in ready:
+                    yield _collect(result, running.pop(result), folder)
+        finally:
+            for result in running:
+                ray.cancel(result, force=True)
+            news.shutdown(force=True)
+
+
+def _read_news(news: Queue, folder: StudyFolder, running: set[Trial]) -> Iterator[Advanced]:
+    for _ in range(news.qsize()):
+        for item in news.get_nowait_batch(min(news.qsize(), 1)):
+            if item.trial not in running:
+                continue
+            run = folder.run(item.trial)
+            if isinstance(item, Advanced):
+                yield item
+            elif item.checkpoint > _newest_checkpoint(run):  # a retry starts further back
+                _unpack(item.files, run)
+
+
+def _collect(result: Any, trial: Trial, folder: StudyFolder) -> Ended:
+    try:
+        outcome: tuple[Ended, Files] = ray.get(result)
+    except RayError as error:
+        return Ended(trial, describe(getattr(error, "cause", error)))
+    ended, files = outcome
+    if files:
+        _unpack(files, folder.run(trial))
+    return ended

@@ -1,0 +1,156 @@
+"""A study file, and the runs that it asks for."""
+
+import hashlib
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from pixelq.config.section import Section
+from pixelq.config.sources import BUDGETS, Layer, dotted, read_toml
+from pixelq.errors import PixelqError
+from pixelq.files import StrPath
+
+SHIPPED = Path(__file__).parent / "shipped"
+MOST_RUNS = 10_000
+SET_BY_THE_STUDY = {"seed": "seeds", "env.id": "games"} | {
+    f"budget.{kind}": "steps" for kind in BUDGETS
+}
+
+
+class Trial(NamedTuple):
+    """One run of a study."""
+
+    game: str
+    arm: str
+    seed: int
+
+    @property
+    def path(self) -> Path:
+        return Path(_folder_name(self.game), _folder_name(self.arm), f"seed-{self.seed}")
+
+    def __str__(self) -> str:
+        return f"{self.game}, {self.arm}, seed {self.seed}"
+
+
+def _folder_name(name: str) -> str:
+    """Safe on any file system, and different for different names even where case is ignored."""
+    plain = re.sub(r"[^a-z0-9_.=-]+", "-", name.lower())[:60].strip(".-")
+    return name if plain == name != "" else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+class Design(Section):
+    """The keys of a study file, which docs/studies.md describes."""
+
+    games: list[str] = Field(min_length=1)
+    steps: int = Field(ge=1, le=10**12)
+    seeds: list[Annotated[int, Field(ge=0, lt=2**63)]] = Field(default=[*range(5)], min_length=1)
+    note: str = ""
+    measure: Literal["mean_return", "mean_score", "best_mean_return"] = "mean_return"
+    episodes: int = Field(default=100, ge=1, le=1_000_000)
+    max_steps: int = Field(default=0, ge=0, le=10**9)
+    preset: str = "fast"
+    settings: dict[str, Any] = Field(default={})
+    arms: dict[str, dict[str, Any]] = Field(default={})
+    grid: dict[str, Any] = Field(default={})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lists_as_people_type_them(cls, given: dict[str, Any]) -> dict[str, Any]:
+        games, seeds = given.get("games"), given.get("seeds")
+        if isinstance(games, str):
+            given = given | {"games": [games]}
+        if type(seeds) is int and 0 < seeds <= MOST_RUNS:
+            return given | {"seeds": [*range(seeds)]}
+        if seeds is not None and not isinstance(seeds, list):
+            raise ValueError(f"seeds should be a count from 1 to {MOST_RUNS:,}, or a list of seeds")
+        return given
+
+    @field_validator("games", "seeds")
+    @classmethod
+    def _distinct(cls, values: list[Any]) -> list[Any]:
+        values = [value.strip() if isinstance(value, str) else value for value in values]
+        if repeated := [value for value, count in Counter(values).items() if count > 1]:
+            raise ValueError(f"has {repeated[0]!r} twice")
+        return values
+
+    @field_validator("arms", mode="before")
+    @classmethod
+    def _are_tables(cls, arms: object) -> object:
+        if not isinstance(arms, dict) or not all(isinstance(one, dict) for one in arms.values()):
+            raise ValueError("write each arm as [arms.NAME], with its settings under that")
+        return arms
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        grid = dotted(self.grid)
+        for key, values in grid.items():
+            if not isinstance(values, list) or not values:
+                raise ValueError(f"grid.{key} should be a list of the values to try")
+            if len(set(map(str, values))) < len(values):
+                raise ValueError(f"grid.{key} has a value twice")
+        counts = [self.games, self.seeds, self.arms or [""], *grid.values()]
+        if (runs := math.prod(map(len, counts))) > MOST_RUNS:
+            raise ValueError(f"{runs:,} runs are over the limit of {MOST_RUNS:,}")
+        for layer in (self.settings, grid, *self.arms.values()):
+            for key in dotted(layer).keys() & SET_BY_THE_STUDY:
+                raise ValueError(f"a study sets {key} itself, from `{SET_BY_THE_STUDY[key]}`")
+        for name, arm in self.arms.items():
+            for key in dotted(arm).keys() & grid:
+                raise ValueError(f"{key} is set both by the grid and by the arm {name!r}")
+        for key in dotted(self.settings).keys() & Design.model_fields:
+            raise ValueError(f"`{key}` must stand at the top of the file, above [settings]")
+        return self
+
+    def expanded_arms(self) -> dict[str, Layer]:
+        """Each named arm at each point of the grid, with what it changes."""
+        grid, expanded = dotted(self.grid), {}
+        for (name, arm), *values in product((self.arms or {"": {}}).items(), *grid.values()):
+            point = dict(zip(grid, values, strict=True))
+            words = [name, *(f"{key}={_as_typed(value)}" for key, value in point.items())]
+            expanded[" ".join(words).strip() or self.preset] = dotted(arm) | point
+        return expanded
+
+    def trials(self) -> Iterator[Trial]:
+        """Seed by seed, so that a study that is stopped has compared every arm."""
+        for seed, game, arm in product(self.seeds, self.games, self.expanded_arms()):
+            yield Trial(game, arm, seed)
+
+
+def _as_typed(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.toml"))
+
+
+def find_design(name: StrPath) -> Path:
+    """A file of that name comes before a shipped study."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        return path
+    if str(name).lower() in shipped_names():
+        return SHIPPED / f"{str(name).lower()}.toml"
+    raise PixelqError(
+        f"there is no study file {str(name)!r}; "
+        f"the shipped studies are {', '.join(shipped_names())}"
+    )
+
+
+def checked_design(values: Mapping[str, Any], origin: Path) -> Design:
+    try:
+        return Design.checked(values)
+    except PixelqError as error:
+        raise PixelqError(f"{origin}: {error}") from error
+
+
+def read_design(name: StrPath) -> Design:
+    path = find_design(name)
+    return checked_design(read_toml(path), path)

@@ -1,0 +1,55 @@
+"""A study's charts: a curve with a band for each arm, and each seed's result."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from pixelq.arrays import Array
+from pixelq.studies.design import Trial
+from pixelq.studies.folder import StudyFolder
+from pixelq.studies.results import MEASURES, ArmResult, Study
+from pixelq.studies.statistics import Estimate
+from pixelq.viewing.charts import colour, label_x, read_curves
+
+POINTS = 60
+
+
+def draw_bands(axes: Axes, study: Study, game: str) -> None:
+    """Of the return in training. Each point is an estimate over the finished seeds."""
+    folder, steps = StudyFolder(study.path), np.linspace(0, study.design.steps, POINTS + 1)[1:]
+    for index, arm in enumerate(study.arms_on(game)):
+        trials = (Trial(game, arm.arm, seed) for seed in study.design.seeds)
+        curves = [read_curves(folder.run(one)).columns for one in trials if folder.is_done(one)]
+        if curves:
+            returns = np.array(
+                [np.interp(steps, one["steps"], one["mean_return"]) for one in curves]
+            )
+            middle, low, high = band(returns)
+            axes.plot(steps, middle, color=colour(index), linewidth=1.6)
+            axes.fill_between(steps, low, high, color=colour(index), alpha=0.15, linewidth=0)
+    label_x(axes, "steps")
+    axes.set_ylabel("return in training")
+
+
+def band(curves: Array) -> Array:
+    """[seed, point] to [(middle, low, high), point]; NaN where a seed has no value yet."""
+    columns = np.full((3, curves.shape[1]), np.nan)
+    for point, values in enumerate(curves.T):
+        if np.isfinite(values).all():
+            estimate = Estimate.of(values)
+            columns[:, point] = estimate.value, *(estimate.interval or [estimate.value] * 2)
+    return columns
+
+
+def draw_seeds(axes: Axes, arms: Sequence[ArmResult], measure: str) -> None:
+    """A row for each arm, from the top."""
+    for index, arm in enumerate(arms):
+        shade = colour(index)
+        axes.plot(arm.values, [index] * len(arm.values), "o", color=shade, alpha=0.45, markersize=5)
+        if arm.estimate:
+            axes.plot(arm.estimate.value, index, "|", color=shade, markersize=14, markeredgewidth=3)
+            if arm.estimate.interval:
+                axes.plot(arm.estimate.interval, [index] * 2, color=shade, linewidth=1.6)
+    label_x(axes, MEASURES[measure])
+    axes.set(ylim=(len(arms) - 0.5, -0.5), yticks=[])

@@ -1,0 +1,50 @@
+from pathlib import Path
+
+import pytest
+from ray.cluster_utils import Cluster
+from test_studies import SMALL, write
+
+import pixelq
+from pixelq.runs.folder import RunFolder
+
+STUDY = SMALL.replace("3000", "40_000") + "saving.checkpoint_seconds = 0.1\n"
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """Two nodes on loopback, with a core each."""
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps Ray to loopback
+    monkeypatch.setenv("RAY_health_check_period_ms", "500")
+    node = {"num_cpus": 1, "node_ip_address": "127.0.0.1"}
+    nodes = Cluster(True, False, node | {"include_dashboard": False}, enable_token_auth=False)
+    nodes.add_node(**node)
+    yield nodes
+    nodes.shutdown()
+
+
+def test_a_cluster_that_loses_a_node_gives_the_local_results(cluster):
+    runs = [RunFolder(Path(f"ray/pixelcopter/fast/seed-{seed}")) for seed in (0, 1)]
+
+    def kill_a_node_once_both_work(progress):
+        # Checkpoints here came over the network: a task has a folder of its own.
+        if (
+            cluster.worker_nodes
+            and 0.3 < progress.share < 0.8
+            and any(r.checkpoints() for r in runs)
+        ):
+            cluster.remove_node(*cluster.worker_nodes, allow_graceful=False)
+
+    remote = pixelq.study(
+        write(STUDY), "ray", ray=cluster.address, callback=kill_a_node_once_both_work
+    )
+    assert not cluster.worker_nodes
+    assert not remote.failures
+
+    local = pixelq.study("s.toml", "local")
+    assert len(local.runs) == 2
+    assert [run | {"seconds": 0} for run in remote.runs] == [
+        run | {"seconds": 0} for run in local.runs
+    ]
+    for agent in Path("local").rglob("best.safetensors"):
+        assert agent.read_bytes() == Path("ray", *agent.parts[1:]).read_bytes()

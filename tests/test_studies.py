@@ -1,0 +1,202 @@
+import csv
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pages import Page
+
+import pixelq
+from pixelq.runs.folder import RunFolder
+from pixelq.studies.design import Design, Trial, read_design, shipped_names
+from pixelq.studies.jobs import plan_jobs
+from pixelq.studies.local import worker_count
+from pixelq.training import machine
+
+SMALL = """
+games = ["pixelcopter"]
+steps = 3000
+seeds = 2
+episodes = 5
+[settings]
+replay = { warmup = 500, capacity = 20_000 }
+"""
+TWO_ARMS = SMALL + "[arms.plain]\n[arms.double]\nlearning.double = true\n"
+
+
+def write(text, name="s.toml"):
+    Path(name).write_text(text, encoding="utf-8")
+    return name
+
+
+def rows(path):
+    with Path(path).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_study_is_its_runs_and_can_grow(cli, train):
+    status, output, _ = cli("study", write(TWO_ARMS))
+    assert status == 0
+    assert "no clear difference" in output
+    results = rows("runs/s/results.csv")
+    assert [(row["arm"], row["seed"]) for row in results] == [
+        (arm, seed) for seed in "01" for arm in ("plain", "double")
+    ]
+
+    alone = train("pixelcopter", 3000, seed=1, learning__double=True)
+    in_study = Path("runs/s/pixelcopter/double/seed-1")
+    assert (in_study / "best.safetensors").read_bytes() == alone.path.read_bytes()
+    assert (
+        float(results[3]["mean_return"]) == pixelq.evaluate(alone, episodes=5, seed=1).mean_return
+    )
+    plain, double = rows("runs/s/summary.csv")
+    assert float(double["difference"]) == pytest.approx(float(double["iqm"]) - float(plain["iqm"]))
+
+    seen = []
+    grown = pixelq.study(write(TWO_ARMS.replace("seeds = 2", "seeds = 3")), callback=seen.append)
+    assert rows("runs/s/results.csv")[:4] == results  # their seconds too, so they did not run again
+    assert [len(arm.values) for arm in grown.arms] == [3, 3]
+    assert (seen[0].ended, seen[-1].ended, seen[-1].share) == (4, 6, pytest.approx(1))
+
+    for old, new, key in ("true", "false", "learning.double"), ("= 5\n", "= 6\n", "episodes"):
+        status, _, errors = cli("study", write(TWO_ARMS.replace(old, new)))
+        assert status == 1
+        assert f"was run with {key} = " in errors
+
+
+def test_failures_are_reported_and_users_text_stays_text(cli):
+    name = "=1+1 <script>[red]../x"
+    study = SMALL.replace("pixelcopter", "toys:Faulty-v0").replace("seeds = 2", "seeds = [7]")
+    study += f"""
+    [arms.dies]
+    env.args = {{ fault = "die" }}
+    [arms.raises]
+    env.args = {{ fault = "raise" }}
+    [arms.'{name}']
+    """
+    status, output, errors = cli("study", write(study), "--out", "out")
+    assert status == 1
+    assert "dies, seed 7 failed: its process died with status 3" in errors
+    assert "the joystick caught fire" in errors
+    assert name in output
+    results = {row["arm"]: row for row in rows("out/results.csv")}
+    assert results.keys() == {"dies", "raises", f"'{name}"}
+    assert float(results[f"'{name}"]["mean_return"]) == 7
+    assert "caught fire" in results["raises"]["failure"]
+
+    page = Page(pixelq.report("out"))
+    assert name in page.text
+    assert "Only 1 of its 3 runs" in page.text
+    assert "script" not in {tag for tag, _ in page.tags}
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_study_resumes_to_the_same_result(spawn, train, stop):
+    study = write(SMALL.replace("3000", "40_000").replace("seeds = 2", "seeds = 1"))
+    process, run = spawn("study", study), RunFolder(Path("runs/s/pixelcopter/fast/seed-0"))
+    while not run.last_metrics():
+        assert process.poll() is None
+        time.sleep(0.01)
+    workers = psutil.Process(process.pid).children()
+    process.send_signal(stop)
+    errors = process.communicate(timeout=60)[1]  # the workers hold its pipes until they end
+    assert workers
+    assert ("same command" in errors) == (stop == signal.SIGTERM)
+    assert "Traceback" not in errors
+    before = list(run.metrics())
+    assert run.checkpoints()
+    assert before[-1]["progress"] < 1
+
+    pixelq.study(study)
+    assert list(run.metrics())[: len(before)] == before
+    alone = train("pixelcopter", 40_000)
+    assert (run.path / "best.safetensors").read_bytes() == alone.path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TWO_ARMS + "[arms.last]\nlearning.rat = 1", "'last' on pixelcopter: unknown setting"),
+        (TWO_ARMS + "[arms.last]\npreset = 'slow'", "unknown preset"),
+        (TWO_ARMS + "[arms.last]\nreplay.capacity = 1e10", "GB of memory"),
+        (TWO_ARMS + "[arms.last]\nbudget.seconds = 5", "from `steps`"),
+        (TWO_ARMS + "[arms.last]\nmachine.threads = 0", "1 or more"),
+        (TWO_ARMS + "[grid]\nlearning.double = [true]", "both by the grid and by the arm"),
+        (SMALL + "[grid]\nlearning.rate = 0.1", "should be a list"),
+        (SMALL + "[grid]\nlearning.rate = [0.1, 1e-1]", "twice"),
+        (SMALL + "[grid]\n" + "".join(f"k{n} = [0, 1]\n" for n in range(40)), "over the limit"),
+        (SMALL + "[[arms]]\nname = 'a'", "[arms.NAME]"),
+        (SMALL + "measure = 'mean_score'", "top of the file"),
+        (SMALL.replace("seeds = 2", "seeds = [1, 1]"), "has 1 twice"),
+        (SMALL.replace("seeds = 2", "seeds = 0"), "a count from 1"),
+        (SMALL.replace("seeds", "seed"), "the nearest is 'seeds'"),
+        (SMALL.replace("steps = 3000", ""), "steps is missing"),
+        (SMALL.replace("3000", "300"), "nothing would be learned"),
+        (SMALL.replace("pixelcopter", "flapy"), "the nearest is 'flappy'"),
+    ],
+)
+def test_every_arm_is_checked_before_any_starts(cli, text, message):
+    status, _, errors = cli("study", write(text))
+    assert (status, errors.count("\n")) == (1, 1)
+    assert message in errors
+    assert not Path("runs").exists()
+
+
+def test_a_folder_of_other_things_is_left_alone(cli):
+    Path("mine").mkdir()
+    write("notes", "mine/results.csv")
+    assert "not an empty folder" in cli("study", write(SMALL), "--out", "mine")[2]
+    assert [path.name for path in Path("mine").iterdir()] == ["results.csv"]
+
+
+def test_arms_cross_with_the_grid():
+    grid = "[grid]\npicture.size = [[8, 8], [9, 9]]\n'learning.loss' = ['l2']"
+    assert list(read_design(write(TWO_ARMS + grid)).expanded_arms().items())[1:3] == [
+        (
+            "plain picture.size=[9, 9] learning.loss=l2",
+            {"picture.size": [9, 9], "learning.loss": "l2"},
+        ),
+        (
+            "double picture.size=[8, 8] learning.loss=l2",
+            {"learning.double": True, "picture.size": [8, 8], "learning.loss": "l2"},
+        ),
+    ]
+
+
+@given(st.text(), st.text())
+def test_each_arm_has_its_own_folder_inside_the_study(one, other):
+    paths = [Trial("ALE/Pong-v5", arm, 0).path for arm in (one, other, one.swapcase(), "..")]
+    assert all(len(path.parts) == 3 and ".." not in path.parts for path in paths)
+    assert len({str(path).lower() for path in paths}) == len({one, other, one.swapcase(), ".."})
+
+
+@pytest.mark.parametrize(
+    ("threads", "gigabytes", "workers"), [(1, 100, 8), (3, 100, 2), (16, 100, 1), (1, 4, 3)]
+)
+def test_workers_fit_the_cores_and_the_memory(monkeypatch, threads, gigabytes, workers):
+    monkeypatch.setattr(machine, "cores", lambda: 8)
+    monkeypatch.setattr(machine, "available_memory", lambda: gigabytes * 10**9)
+    settings = {"machine.threads": threads, "replay.capacity": 200_000}
+    design = Design(games=["flappy"], steps=10**6, seeds=20, settings=settings)
+    assert worker_count(plan_jobs(design, here=True)) == workers
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_shipped_studies_have_distinct_arms_and_say_how_they_were_scaled(name):
+    design = read_design(name)
+    jobs = plan_jobs(design, here=False)
+    assert len({job.settings.model_dump_json() for job in jobs}) == len(jobs)
+    assert len(design.seeds) >= 5
+    assert "fast" in design.note
+
+
+def test_a_format_1_study_opens():
+    shutil.copytree(Path(__file__).parent / "data/format-1/study", "study")
+    page = Page(pixelq.report("study"))
+    for row in rows("study/summary.csv"):
+        assert f"{float(row['iqm']):.1f}"[:-1] in page.text
+    assert [tag for tag, _ in page.tags].count("img") == 2
