@@ -1,4 +1,6 @@
-"""Stable-Baselines3's DQN on pixelq's own batched games, so that only the learners differ."""
+"""Stable-Baselines3's DQN on pixelq's own batches of games, so that only the learners differ."""
+
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -8,8 +10,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
-from pixelq.config.settings import EnvSettings, PictureSettings
-from pixelq.envs.source import EnvSource
+from pixelq.config.settings import PictureSettings
+from pixelq.envs.builtin import BuiltinEnvs
 
 
 class Stacks:
@@ -28,18 +30,16 @@ class Stacks:
         return self.frames
 
 
-def open_games(game, picture, count, limit=0):
-    source = EnvSource(EnvSettings(id=game, episode_limit=limit), remove_background=False)
-    return source.open(source.interface(picture), count, cores=2)
-
-
 class Games(VecEnv):
-    """Stable-Baselines3 expects a game that ended to start again within the same step."""
+    """Stable-Baselines3 expects a game that ended to start again within the same step.
 
-    def __init__(self, game, picture, depth, count, seed, limit=0):
-        self._envs = open_games(game, picture, count, limit)
+    The emulator cannot, so there each reset enters replay as a step, one in about two thousand.
+    """
+
+    def __init__(self, task, picture, depth, count, seed, limit=0):
+        self._envs, actions = task.open(picture, count, limit)
         self._stacks, self._seed = Stacks(depth), seed
-        super().__init__(count, Box(0, 255, (depth, *picture.size), np.uint8), Discrete(2))
+        super().__init__(count, Box(0, 255, (depth, *picture.size), np.uint8), Discrete(actions))
 
     def reset(self):
         step = self._envs.reset(self._seed)
@@ -57,8 +57,9 @@ class Games(VecEnv):
             for copy in np.flatnonzero(ended):
                 infos[copy]["terminal_observation"] = stacks[copy].copy()
                 infos[copy]["TimeLimit.truncated"] = bool(step.truncated[copy])
-            self._envs.games.start_ended()
-            stacks[ended] = self._envs.frames()[ended]
+            if isinstance(self._envs, BuiltinEnvs):
+                self._envs.games.start_ended()
+                stacks[ended] = self._envs.frames()[ended]
         return stacks, np.sign(step.rewards).astype(np.float32), ended, infos
 
     def close(self):
@@ -78,54 +79,81 @@ class Games(VecEnv):
 
 
 class SmallNetwork(BaseFeaturesExtractor):
-    """Sees the newest frame and its difference to the one before, each near unit range."""
+    """Sees the newest frame and the differences between frames, each near unit range."""
 
     def __init__(self, space):
         super().__init__(space, 128)
+        depth, height, width = space.shape
+        cells = ((height // 4 - 1) // 2) * ((width // 4 - 1) // 2)
         self.layers = nn.Sequential(
-            *(nn.Conv2d(2, 16, 4, 4), nn.ReLU(), nn.Conv2d(16, 16, 3, 2), nn.ReLU(), nn.Flatten()),
-            *(nn.Linear(16 * 7 * 3, 128), nn.LayerNorm(128), nn.ReLU()),
+            *(nn.Conv2d(depth, 16, 4, 4), nn.ReLU(), nn.Conv2d(16, 16, 3, 2), nn.ReLU()),
+            *(nn.Flatten(), nn.Linear(16 * cells, 128), nn.LayerNorm(128), nn.ReLU()),
         ).to(memory_format=torch.channels_last)
 
     def forward(self, stacks):
-        before, newest = stacks.unbind(1)
-        inputs = torch.stack([(newest - 0.5) * 2, (newest - before) * 8], dim=3)
+        frames = stacks.unbind(1)
+        changes = ((later - earlier) * 8 for earlier, later in pairwise(frames))
+        inputs = torch.stack([(frames[-1] - 0.5) * 2, *changes], dim=3)
         return self.layers(inputs.permute(0, 3, 1, 2))
 
 
-def tuned(seed):
-    """Every advantage that it can take: a small picture and network, 64 games, 8-step returns."""
-    picture = PictureSettings(size=(64, 32))
+# Picture size, frames, games, episode limit, Adam's rate, the schedules' steps, and DQN's options.
+TUNED = {
+    "flappy": (
+        *((64, 32), 2, 64, 500, 1e-3, 1_000_000),
+        {
+            "learning_starts": 10_000,
+            "gamma": 0.98,
+            "n_steps": 8,
+            "target_update_interval": 3200,
+            "exploration_initial_eps": 0.1,
+            "exploration_final_eps": 0.002,
+            "exploration_fraction": 0.15,
+        },
+    ),
+    # pixelq's Atari settings, with a learning rate that suits Adam.
+    "ALE/Pong-v5": (
+        *((64, 48), 3, 32, 0, 7e-4, 1_000_000),
+        {
+            "learning_starts": 5_000,
+            "gamma": 0.99,
+            "n_steps": 5,
+            "target_update_interval": 1600,
+            "exploration_final_eps": 0.005,
+            "exploration_fraction": 0.035,
+        },
+    ),
+}
+
+
+def tuned(task, seed):
+    """Every advantage that it can take: a small picture and network, many games, n-step returns."""
+    size, depth, count, limit, rate, steps, options = TUNED[task.env]
+    picture = PictureSettings(size=size)
     model = DQN(
         "CnnPolicy",
-        Games("flappy", picture, depth=2, count=64, seed=seed, limit=500),
-        learning_rate=lambda remaining: 1e-3 * remaining,
+        Games(task, picture, depth, count, seed, limit),
+        learning_rate=lambda remaining: rate * remaining,
         buffer_size=300_000,
-        learning_starts=10_000,
         batch_size=128,
-        gamma=0.98,
         train_freq=1,
-        n_steps=8,
-        target_update_interval=3200,
-        exploration_initial_eps=0.1,
-        exploration_final_eps=0.002,
-        exploration_fraction=0.15,
         policy_kwargs={
             "features_extractor_class": SmallNetwork,
             "net_arch": [128],
             "optimizer_kwargs": {"fused": True},
         },
         seed=seed,
+        **options,
     )
-    return model, picture, 1_000_000
+    return model, picture, steps
 
 
-def zoo(seed):
+def zoo(task, seed):
     """The Atari settings of its own zoo."""
     picture = PictureSettings(size=(84, 84))
     model = DQN(
         "CnnPolicy",
-        Games("flappy", picture, depth=4, count=1, seed=seed),
+        Games(task, picture, depth=4, count=1, seed=seed),
         learning_rate=1e-4,
         buffer_size=100_000,
         learning_starts=100_000,

@@ -1,118 +1,116 @@
-"""Wall time to Flappy Bird's published score: pixelq beside Stable-Baselines3's DQN.
+"""Wall time to a score: pixelq beside Stable-Baselines3's DQN.
 
-Each run has a process to itself. At intervals its clock stops while it plays 100 fresh episodes,
-and it ends at the first mean return over the target.
+Each run has a process to itself. At intervals its clock stops while it plays fresh episodes, and
+it ends at the first mean return that reaches the target.
 """
 
 import argparse
 import json
+import os
 import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
-TARGET = 62.26
+from phases import profile
+from racers import open_racer
+from tasks import TASKS
+
 RESULTS = Path(__file__).parent / "results"
-PIXELQ_BUDGET = 20
-# Seconds between evaluations, and the time at which a run is given up.
-PACE = {"pixelq": (0.5, PIXELQ_BUDGET), "sb3-tuned": (2.5, 400), "sb3-zoo": (30, 120)}
 
 
-class Race:
-    def __init__(self, racer, seed):
-        self.interval, self.limit = PACE[racer]
-        self.seed, self.curve = seed, []
-        self.started = time.perf_counter()
+def race(racer, task, seed, interval, limit):
+    from pixelq.training.evaluation import play
 
-    def goes_on(self, steps, make_player, picture):
+    curve, started, steps_so_far = [], None, 0
+
+    def evaluate():
+        nonlocal started
         paused = time.perf_counter()
-        seconds = paused - self.started
-        if seconds < self.interval * (len(self.curve) + 1):
-            return True
-        from peer import open_games
+        with closing(task.open(racer.picture, task.episodes, task.max_steps)[0]) as envs:
+            result = play(racer.player(), envs, task.episodes, task.episodes, seed)
+        curve.append([round(paused - started, 2), steps_so_far, round(result.mean_return, 2)])
+        started += time.perf_counter() - paused
 
-        from pixelq.training.evaluation import play
+    def is_over():
+        return bool(curve) and (curve[-1][2] >= task.target or curve[-1][0] >= limit)
 
-        episodes = play(make_player(), open_games("flappy", picture, 100), 100, 100, self.seed)
-        self.curve.append([round(seconds, 2), steps, round(episodes.mean_return, 2)])
-        self.started += time.perf_counter() - paused
-        return episodes.mean_return <= TARGET and seconds < self.limit
+    def goes_on(steps, updates):
+        nonlocal started, steps_so_far
+        started, steps_so_far = started or time.perf_counter(), steps
+        if time.perf_counter() - started >= interval * (len(curve) + 1):
+            evaluate()
+        return not is_over()
 
-
-def race_pixelq(seed):
-    import peer  # noqa: F401  (so that its import is not timed)
-
-    from pixelq.agent import Player
-    from pixelq.training.plan import make_plan
-    from pixelq.training.session import open_session
-
-    plan = make_plan("flappy", "fast", [{"seed": seed, "budget.seconds": PIXELQ_BUDGET}])
-    with open_session(plan, None) as session:
-        trainer, picture = session.trainer, plan.description.picture
-        race = Race("pixelq", seed)
-        for _ in trainer.run():
-            before = race.started
-            if not race.goes_on(
-                trainer.counters.steps, lambda: Player(trainer.learner.average, 100), picture
-            ):
-                break
-            trainer.counters.seconds -= race.started - before  # its schedules pause too
-    return race.curve
+    racer.learn(goes_on)
+    if not is_over():  # its budget ended between two evaluations
+        evaluate()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak_mb = peak // (2**20 if sys.platform == "darwin" else 2**10)
+    return {"seed": seed, "peak_mb": peak_mb, "curve": curve}
 
 
-def race_peer(racer, seed):
-    import peer
-    import torch
-
-    torch.set_num_threads(2)
-    model, picture, steps = (peer.tuned if racer == "sb3-tuned" else peer.zoo)(seed)
-    race = Race(racer, seed)
-    model.learn(
-        steps, lambda *_: race.goes_on(model.num_timesteps, lambda: peer.Player(model), picture)
-    )
-    return race.curve
+def alone(*words, **variables):
+    command = [sys.executable, __file__, "--one", *map(str, words)]
+    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=os.environ | variables)
+    return json.loads(done.stdout)
 
 
-def run_alone(racer, seed):
-    command = [sys.executable, __file__, "--one", racer, "--seeds", str(seed)]
-    result = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    seconds, steps, score = result["curve"][-1]
-    print(
-        f"{racer} seed {seed}: {score} after {seconds} s, {steps:,} steps, {result['peak_mb']} MB"
-    )
-    return result
+def run_one(job, name, task_name, seed):
+    task = TASKS[task_name]
+    with open_racer(name, task, int(seed), threads=2 if job == "race" else 1) as racer:
+        return race(racer, task, int(seed), *task.paces[name]) if job == "race" else profile(racer)
 
 
-def seconds_to_target(result):
-    seconds, _, score = result["curve"][-1]
-    return seconds if score > TARGET else float("inf")
+def profile_twice(name, task_name):
+    """The first time with no compiled code in the cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        first, later = (alone("profile", name, task_name, 0, NUMBA_CACHE_DIR=cache) for _ in "12")
+    return later | {"first_start_up": first["start_up"]}
+
+
+def median_seconds(runs, task):
+    """Infinite unless most runs reached the target."""
+    ends = (run["curve"][-1] for run in runs)
+    return statistics.median(end[0] if end[2] >= task.target else float("inf") for end in ends)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
-    parser.add_argument("--racers", nargs="+", choices=PACE, default=list(PACE))
-    parser.add_argument("--out", type=Path, default=RESULTS / "race.json")
-    parser.add_argument("--one", choices=PACE, help=argparse.SUPPRESS)
+    parser.add_argument("--task", choices=TASKS, default="flappy")
+    parser.add_argument("--seeds", type=int, nargs="+")
+    parser.add_argument("--racers", nargs="+", choices=TASKS["flappy"].paces)
+    parser.add_argument("--short", action="store_true", help="one seed, no zoo, nothing stored")
+    parser.add_argument("--one", nargs=4, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.one:
-        seed = options.seeds[0]
-        curve = race_pixelq(seed) if options.one == "pixelq" else race_peer(options.one, seed)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        peak_mb = peak // (2**20 if sys.platform == "darwin" else 2**10)
-        print(json.dumps({"seed": seed, "peak_mb": peak_mb, "curve": curve}))
+        print(json.dumps(run_one(*options.one)))
         return
 
-    results = json.loads(options.out.read_text()) if options.out.exists() else {}
-    for racer in options.racers:
-        seeds = options.seeds[:1] if racer == "sb3-zoo" else options.seeds
-        results[racer] = [run_alone(racer, seed) for seed in seeds]
-        options.out.parent.mkdir(parents=True, exist_ok=True)
-        options.out.write_text(json.dumps(results) + "\n")
-    for racer, runs in results.items():
-        print(f"{racer}: median {statistics.median(map(seconds_to_target, runs))} s")
+    task, path = TASKS[options.task], RESULTS / f"race-{options.task}.json"
+    results = json.loads(path.read_text()) if path.exists() and not options.short else {}
+    seeds = options.seeds or range(1 if options.short else task.seeds)
+    for name in options.racers or [*task.paces][: 2 if options.short else None]:
+        results[name] = {"runs": []}
+        # The zoo's warm-up alone outlasts the other racers, so it gets one seed and no profile.
+        if name != "sb3-zoo" and options.task == "flappy":
+            results[name] |= profile_twice(name, options.task)
+        for seed in seeds[:1] if name == "sb3-zoo" else seeds:
+            results[name]["runs"].append(run := alone("race", name, options.task, seed))
+            seconds, steps, score = run["curve"][-1]
+            print(
+                f"{name} seed {seed}: {score} after {seconds} s, {steps:,} steps, "
+                f"{run['peak_mb']} MB",
+                flush=True,
+            )
+            if not options.short:
+                path.write_text(json.dumps(results) + "\n")
+    for name, result in results.items():
+        print(f"{name}: median {median_seconds(result.pop('runs'), task)} s", result or "")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import time
 
 import torch
 from peer import Games
+from tasks import TASKS
 from stable_baselines3 import DQN
 
 from pixelq.training.plan import make_plan
@@ -32,7 +33,7 @@ def theirs():
     picture = make_plan("flappy", "chuchro-gupta", []).settings.picture
     model = DQN(
         "CnnPolicy",
-        Games("flappy", picture, depth=4, count=1, seed=0),
+        Games(TASKS["flappy"], picture, depth=4, count=1, seed=0),
         learning_rate=1e-5,
         buffer_size=50_000,
         learning_starts=WARMUP,

@@ -109,9 +109,23 @@ def descend(optimiser, gradient_of, steps, weight_decay=0.0):
     settings = LearningSettings(optimiser=optimiser, weight_decay=weight_decay)
     ours = Optimiser(weights, [weights.view(4, 6)], settings, torch.float32)
     for count in range(1, steps + 1):
-        ours.find_step([gradient_of(weights.view(4, 6))], count)
+        ours.find_step([gradient_of(weights.view(4, 6))], count, 0)
         ours.take_step(0.02 * (1 - count / steps), count)
     return weights.view(4, 6)
+
+
+def test_settling_and_the_narrow_boost_scale_the_step_as_stated():
+    weights = torch.ones(48 + 6)
+    parameters = [weights[:48].view(1, 4, 4, 3), weights[48:].view(2, 3)]
+    settings = LearningSettings(optimiser="adam", weight_decay=0.5, settle=4, narrow_boost=True)
+    ours = Optimiser(weights, parameters, settings, torch.float32)
+    for count in range(1, 17):
+        before = weights.clone()
+        for index, parameter in enumerate(parameters):  # a steady gradient gives steps of 1
+            ours.find_step([torch.ones_like(parameter)], count, index)
+        ours.take_step(0.01, count)
+    halved = before * (1 - 0.005 * 0.25) - 0.005 * torch.tensor([4.0] * 48 + [1.0] * 6)
+    torch.testing.assert_close(weights, halved)
 
 
 def test_adam_matches_torchs():

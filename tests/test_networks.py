@@ -4,6 +4,7 @@ import torch
 from torch.nn import functional
 
 from pixelq.config.settings import NetworkSettings
+from pixelq.learning.layers import Rows
 from pixelq.learning.network import QNetwork
 from pixelq.replay.history import History
 
@@ -38,6 +39,7 @@ SMALL = conv(4, 16, 4) + conv(16, 16, 3) + dense(1600, 128) + dense(128, 2)
     [
         ("nature", 512, 6 * 6 * 64, THREE + dense(2304, 512) + dense(512, 2)),
         ("pooled", 256, 2 * 2 * 64, THREE + dense(256, 256) + dense(256, 2)),
+        ("rows", 128, 20 * 24, conv(4, 16, 4) + dense(320, 24) + dense(480, 128) + dense(128, 2)),
         ("small", 128, 10 * 10 * 16, SMALL),
         ("residual", 128, 10 * 10 * 16, SMALL + 4 * conv(16, 16, 3)),
         ("recurrent", 128, 10 * 10 * 16, SMALL + 6 * dense(128, 128)),
@@ -62,10 +64,17 @@ def test_nature_on_tiles_is_the_textbook_network(shape):
 
 
 @pytest.mark.parametrize("shape", [(64, 36), (48, 48), (42, 35), (10, 10), (8, 64)])
-def test_the_small_network_sees_every_pixel(shape):
-    network, (stacks, past_actions, _), _ = network_and_stacks(shape)
+@pytest.mark.parametrize("kind", ["rows", "small"])
+def test_the_small_networks_see_every_pixel(shape, kind):
+    network, (stacks, past_actions, _), _ = network_and_stacks(shape, kind=kind)
     network(stacks.requires_grad_(), past_actions)[0].sum().backward()
     assert stacks.grad.abs().sum(0).min() > 0
+
+
+def test_the_row_layer_is_a_convolution_as_wide_as_the_picture():
+    layer, maps = Rows(5, 7, columns=9), torch.randn(3, 5, 4, 9)
+    expected = functional.conv2d(maps, layer.weight.permute(0, 3, 1, 2), layer.bias).relu()
+    torch.testing.assert_close(layer(maps), expected)
 
 
 def test_normal_initial_weights():

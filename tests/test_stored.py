@@ -43,6 +43,13 @@ def test_a_format_1_run_resumes_with_all_that_it_had(name):
     assert after[-1]["updates"] > before[-1]["updates"] > 0
 
 
+def test_a_format_1_runs_settings_keep_their_meaning_as_a_config():
+    pixelq.train("flappy", steps=100, config=STORED / "flappy-run/settings.toml", out="again")
+    again, stored = RunFolder(Path("again")).settings(), RunFolder(STORED / "flappy-run").settings()
+    assert (again.learning, again.network) == (stored.learning, stored.network)
+    assert (again.learning.settle, again.learning.narrow_boost) == (0, False)
+
+
 def edited_agent(changes, spoil=lambda weights: None):
     with safetensors.safe_open(AGENT, "pt") as file:
         header = combine(json.loads(file.metadata()["pixelq"]), changes)
@@ -114,7 +121,7 @@ def test_a_file_cannot_have_a_module_imported(monkeypatch, tmp_path):
 
 def test_a_run_of_a_newer_format_is_refused():
     settings = shutil.copytree(STORED / "flappy-run", Path("run")) / "settings.toml"
-    settings.write_text(settings.read_text().replace("format = 1", "format = 2"))
+    settings.write_text(settings.read_text().replace("format = 1", "format = 3"))
     with pytest.raises(PixelqError, match="newer than this pixelq"):
         pixelq.resume("run")
 

@@ -9,6 +9,8 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from pixelq.config.section import Section
 
 DEFAULT_SECONDS = 120
+# These take features too. Their operations are too short for PyTorch's threads, or for a GPU.
+SMALL_NETWORKS = ("rows", "small", "recurrent")
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, le=10**12)]
@@ -86,14 +88,14 @@ class PictureSettings(Section):
 
 
 class NetworkSettings(Section):
-    kind: Literal["small", "nature", "pooled", "residual", "recurrent", "custom"] = "small"
-    """`small` and `recurrent` also take features. `custom` is your own encoder."""
+    kind: Literal["rows", "small", "nature", "pooled", "residual", "recurrent", "custom"] = "small"
+    """`rows`, `small` and `recurrent` also take features. `custom` is your own encoder."""
     frames: int = Field(default=2, ge=1, le=64)
     """Observations stacked into one input."""
     past_actions: int = Field(default=8, ge=0, le=64)
     """How many of its own last actions the agent is shown."""
     channels: int = Field(default=16, ge=1, le=512)
-    """Of the first convolution in `small`, `recurrent` and `residual`."""
+    """Of the first convolution in `rows`, `small`, `recurrent` and `residual`."""
     dense: tuple[Width, ...] = Field(default=(128, 128), min_length=1, max_length=8)
     """Widths of the dense layers."""
     layer_norm: bool = True
@@ -142,6 +144,10 @@ class LearningSettings(Section):
     """The learning rate at the start."""
     final_rate: Share = 0.0
     """The learning rate at the end, as a share of `rate`. It falls linearly. 1: constant."""
+    settle: Count = 0
+    """From this update on, rate and weight decay also fall as 1 / sqrt(updates). 0: never."""
+    narrow_boost: bool = False
+    """A convolution with n inputs learns sqrt(768 / n) times as fast; its weights are larger."""
     double: bool = False
     """The online network picks the next action and the target network values it."""
     average: Count = 100

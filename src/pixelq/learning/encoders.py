@@ -7,9 +7,17 @@ from pkgutil import resolve_name
 import torch
 from torch import Tensor, nn
 
-from pixelq.config.settings import NetworkSettings
+from pixelq.config.settings import SMALL_NETWORKS, NetworkSettings
 from pixelq.errors import PixelqError, describe
-from pixelq.learning.layers import Conv, Magnitude, PixelConv, Residual, SamePad, Standardise
+from pixelq.learning.layers import (
+    Conv,
+    Magnitude,
+    PixelConv,
+    Residual,
+    Rows,
+    SamePad,
+    Standardise,
+)
 from pixelq.replay.history import InputLayout
 
 # A module, or a function that makes one from the shape of a single input.
@@ -130,7 +138,7 @@ def make_encoder(
     features = None if layout.is_picture else FeatureEncoder(settings, choices)
     if custom is not None:
         return UsersEncoder(custom, layout, features)
-    if features and settings.kind not in ("small", "recurrent"):
+    if features and settings.kind not in SMALL_NETWORKS:
         raise PixelqError(
             f"network.kind = {settings.kind!r} needs pictures, and this environment observes "
             "features; use 'small', or --pixels"
@@ -172,6 +180,8 @@ def _picture_layers(settings: NetworkSettings, layout: InputLayout) -> list[nn.M
     else:
         first = PixelConv(depth, channels, 3, padding=(1, 1))
         rows, columns = sides
+    if settings.kind == "rows":
+        return [first, Magnitude(), Rows(channels, 3 * channels // 2, columns)]
     down, across = (int(side % 2 == 0 or side == 1) for side in (rows, columns))
     second = Conv(channels, channels, 3, 2, padding=(down, across))
     if settings.kind == "residual":

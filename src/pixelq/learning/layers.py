@@ -1,5 +1,7 @@
 """Layers that keep pictures channels-last and compute in their input's precision."""
 
+from math import prod
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -14,6 +16,12 @@ class Dense(nn.Linear):
         return functional.linear(values, self.weight.to(values.dtype), self.bias.to(values.dtype))
 
 
+def _initial(outputs: int, *window: int) -> tuple[nn.Parameter, nn.Parameter]:
+    bound = prod(window) ** -0.5
+    weight = torch.empty(outputs, *window).uniform_(-bound, bound)
+    return nn.Parameter(weight), nn.Parameter(torch.zeros(outputs))
+
+
 class Conv(nn.Module):
     """A convolution whose weight is stored [out, height, width, in]."""
 
@@ -22,18 +30,27 @@ class Conv(nn.Module):
     ) -> None:
         super().__init__()
         self.stride, self.padding = stride, padding
-        bound = (inputs * kernel**2) ** -0.5
-        self.weight = nn.Parameter(
-            torch.empty(outputs, kernel, kernel, inputs).uniform_(-bound, bound)
-        )
-        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.weight, self.bias = _initial(outputs, kernel, kernel, inputs)
 
     def forward(self, maps: Tensor) -> Tensor:
         return self.convolve(maps, self.weight, self.bias)
 
     def convolve(self, maps: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        weight, bias = weight.to(maps.dtype).permute(0, 3, 1, 2), bias.to(maps.dtype)
-        return functional.conv2d(maps, weight, bias, self.stride, self.padding)
+        weight, bias = weight.to(maps.dtype), bias.to(maps.dtype)
+        return functional.conv2d(maps, weight.permute(0, 3, 1, 2), bias, self.stride, self.padding)
+
+
+class Rows(nn.Module):
+    """A convolution as wide as the picture and one cell high, which is a plain matrix product."""
+
+    def __init__(self, inputs: int, outputs: int, columns: int) -> None:
+        super().__init__()
+        self.weight, self.bias = _initial(outputs, 1, columns, inputs)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        rows = maps.permute(0, 2, 3, 1).flatten(2)
+        weight, bias = self.weight.flatten(1).to(maps.dtype), self.bias.to(maps.dtype)
+        return functional.linear(rows, weight, bias).relu().unsqueeze(2).permute(0, 3, 1, 2)
 
 
 class PixelConv(Conv):

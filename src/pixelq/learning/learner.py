@@ -1,10 +1,12 @@
 """The one learner. Every variant is an option of its update."""
 
 import math
-from collections.abc import Callable
-from concurrent.futures import Executor, Future, wait
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import ExitStack
 from copy import deepcopy
-from typing import NamedTuple
+from functools import cache
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -13,10 +15,13 @@ from torch import Tensor
 from pixelq.arrays import Array, State, fill
 from pixelq.config.settings import Settings
 from pixelq.errors import PixelqError
+from pixelq.learning.device import sent
 from pixelq.learning.network import QNetwork
 from pixelq.learning.optimiser import Optimiser, split_like
 from pixelq.learning.targets import losses, q_targets
 from pixelq.replay.buffer import Batch, Replay
+
+Result = TypeVar("Result")
 
 
 class Update(NamedTuple):
@@ -24,7 +29,15 @@ class Update(NamedTuple):
     q_value: float  # mean prediction for the actions taken, in units of the learning rewards
 
 
-def _trainable(network: QNetwork) -> list[Tensor]:
+class DensePass(NamedTuple):
+    loss: Tensor
+    predicted: Tensor
+    gradients: Sequence[Tensor]
+    encoded: Tensor
+    encoded_gradient: Sequence[Tensor]  # empty if the encoder has nothing to learn
+
+
+def _trainable(network: torch.nn.Module) -> list[Tensor]:
     return [parameter for parameter in network.parameters() if parameter.requires_grad]
 
 
@@ -66,9 +79,10 @@ class Learner:
         if self._target is not network:
             self._networks["target"] = self._target
         self._weights = {name: _flatten(network) for name, network in self._networks.items()}
-        self._parameters = _trainable(network)
+        parameters, self._encoder_parameters = _trainable(network), _trainable(network.encoder)
+        self._dense_parameters = parameters[len(self._encoder_parameters) :]
         self._optimiser = Optimiser(
-            self._weights["online"], self._parameters, settings.learning, precision
+            self._weights["online"], parameters, settings.learning, precision
         )
         self._helper = helper
         self.updates = 0
@@ -99,36 +113,43 @@ class Learner:
         random: np.random.Generator,
         meanwhile: Callable[[], None],
     ) -> Update:
-        """`meanwhile` may use the online network, and sees it as it was before this update.
-
-        With a helper thread, that finds the step while this one finds the targets and then calls
-        `meanwhile`. The result is the same either way.
-        """
+        """`meanwhile` may use the online network, and sees it as it was before this update."""
         batch = replay.sample(self._settings.batch // self._sequence, progress, random)
+        outcome = self.descend(replay, batch, rate, meanwhile)
+        loss, predicted, targets = (tensor.cpu().numpy() for tensor in outcome)
+        if not math.isfinite(loss):
+            raise PixelqError(
+                f"the loss became {loss} in update {self.updates:,}; "
+                "lower learning.rate, or set learning.rewards = 'scaled'"
+            )
+        real = batch.weights > 0
+        replay.reprioritise(batch.starts, (abs(predicted - targets) * real).max(1))
+        return Update(float(loss), float(predicted[real].mean()) * self.reward_scale)
+
+    def descend(
+        self, replay: Replay, batch: Batch, rate: float, meanwhile: Callable[[], None]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """One step. It reads nothing back from the device, not even its loss, values and targets.
+
+        A helper thread, if there is one, makes the forward and backward passes. This one finds the
+        targets, calls `meanwhile`, and finds the dense layers' step. The result is the same.
+        """
         targets: Future[Tensor] = Future()
-        if self._helper:
-            finding = self._helper.submit(self._find_step, replay, batch, targets.result)
-            try:
-                targets.set_result(self._targets(replay, batch))
-                meanwhile()
-            finally:
-                targets.cancel()  # frees the helper if there are no targets to wait for
-                wait([finding])
-            loss, predicted = finding.result()
-        else:
-            meanwhile()
+        with ExitStack() as unfinished:
+            dense = self._aside(lambda: self._dense_pass(replay, batch, targets.result), unfinished)
+            encoder = self._aside(lambda: self._encoder_pass(dense()), unfinished)
+            unfinished.callback(targets.cancel)  # frees the helper if there are none to wait for
             targets.set_result(self._targets(replay, batch))
-            loss, predicted = self._find_step(replay, batch, targets.result)
+            meanwhile()
+            loss, predicted, gradients, *_ = dense()
+            self._optimiser.find_step(gradients, self.updates + 1, len(self._encoder_parameters))
+            encoder()
 
         self.updates += 1
         self._optimiser.take_step(rate, self.updates)
         span = min(self._settings.average, 1 + self.updates // 10)
         self._weights["average"].lerp_(self._weights["online"], 1 / max(span, 1))
-
-        real = batch.weights > 0
-        errors = abs(predicted - targets.result().cpu().numpy()) * real
-        replay.reprioritise(batch.starts, errors.max(1))
-        return Update(loss, float(predicted[real].mean()) * self.reward_scale)
+        return loss, predicted, targets.result()
 
     @torch.no_grad()
     def _targets(self, replay: Replay, batch: Batch) -> Tensor:
@@ -141,15 +162,22 @@ class Learner:
         discounts = self._tensor(batch.discounts.astype(np.float32))
         return q_targets(returns, discounts, values, choosing, masks)
 
-    def _find_step(
-        self, replay: Replay, batch: Batch, targets: Callable[[], Tensor]
-    ) -> tuple[float, Array]:
-        """Leaves the step with the optimiser. Returns the loss and the predictions."""
-        tensors = self.online.tensors(replay.inputs(batch))
-        self.online.encoder.observe(tensors[0])
+    def _aside(self, work: Callable[[], Result], unfinished: ExitStack) -> Callable[[], Result]:
+        """Start it on the helper or, without one, do it when its result is first asked for."""
+        if not self._helper:
+            return cache(work)
+        future = self._helper.submit(work)
+        unfinished.callback(future.exception)
+        return future.result
+
+    def _dense_pass(self, replay: Replay, batch: Batch, targets: Callable[[], Tensor]) -> DensePass:
+        """Forwards through the whole network, and backwards as far as the encoder."""
+        stacks, *others = self.online.tensors(replay.inputs(batch))
+        self.online.encoder.observe(stacks)
         if self._has_modes:
             self.online.train()
-        q_values = self.online(*tensors)[0]
+        encoded = self.online.encoder(stacks)
+        q_values = self.online.after_encoder(encoded, *others)[0]
         if self._has_modes:
             self.online.eval()
         predicted = q_values.gather(1, self._tensor(batch.actions.reshape(-1, 1))).view(
@@ -157,17 +185,25 @@ class Learner:
         )
         weights = self._tensor((batch.weights / batch.weights.size).astype(np.float32))
         loss = (losses(self._settings.loss, predicted, targets()) * weights).sum()
-        if not math.isfinite(value := loss.item()):
-            raise PixelqError(
-                f"the loss became {value} in update {self.updates + 1:,}; "
-                "lower learning.rate, or set learning.rewards = 'scaled'"
+        wanted = self._dense_parameters + [encoded] * encoded.requires_grad
+        gradients = torch.autograd.grad(loss, wanted, materialize_grads=True)
+        count = len(self._dense_parameters)
+        return DensePass(
+            loss.detach(), predicted.detach(), gradients[:count], encoded, gradients[count:]
+        )
+
+    def _encoder_pass(self, dense: DensePass) -> None:
+        if dense.encoded_gradient:
+            gradients = torch.autograd.grad(
+                dense.encoded,
+                self._encoder_parameters,
+                dense.encoded_gradient,
+                materialize_grads=True,
             )
-        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        self._optimiser.find_step(gradients, self.updates + 1)
-        return value, predicted.detach().cpu().numpy()
+            self._optimiser.find_step(gradients, self.updates + 1, 0)
 
     def _tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self._weights["online"].device)
+        return sent(array, self._weights["online"].device)
 
     def _tensors(self) -> dict[str, Tensor]:
         buffers = {f"buffer.{name}": one.detach() for name, one in _untrained(self.online).items()}

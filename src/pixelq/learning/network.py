@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from pixelq.arrays import Array
 from pixelq.config.settings import NetworkSettings
+from pixelq.learning.device import sent
 from pixelq.learning.encoders import CustomEncoder, make_encoder, tile_for
 from pixelq.learning.layers import Dense
 from pixelq.replay.history import InputLayout, Inputs
@@ -64,7 +65,11 @@ class QNetwork(nn.Module):
         self, stacks: Tensor, past_actions: Tensor, memories: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
         """Q-values and new memories. With fewer memories than stacks, stacks are sequences."""
-        values = self.encoder(stacks)
+        return self.after_encoder(self.encoder(stacks), past_actions, memories)
+
+    def after_encoder(
+        self, values: Tensor, past_actions: Tensor, memories: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
         if self.layout.past_actions:
             values = torch.cat([values, past_actions], 1)
         values = self.norm(self.first(values).float()).relu()
@@ -85,15 +90,9 @@ class QNetwork(nn.Module):
 
     def tensors(self, inputs: Inputs) -> Tensors:
         device = self.head.weight.device
-        stacks, past_actions = (
-            torch.from_numpy(array).to(device).to(self.precision) for array in inputs[:2]
-        )
-        memories = inputs.memories
-        return (
-            stacks,
-            past_actions,
-            None if memories is None else torch.from_numpy(memories).to(device),
-        )
+        stacks, past_actions = (sent(array, device).to(self.precision) for array in inputs[:2])
+        memories = None if inputs.memories is None else sent(inputs.memories, device)
+        return stacks, past_actions, memories
 
     @torch.inference_mode()
     def predict(self, inputs: Inputs) -> tuple[Array, Array | None]:

@@ -5,6 +5,7 @@ used: it is slow to import, and on a small network its bookkeeping costs more th
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -15,6 +16,7 @@ EPSILON = 1e-8
 WIDEST_ROTATION = 1024  # the cost grows with the square of a layer's inputs
 COVARIANCE_EVERY, COVARIANCE_RATE = 4, 0.02
 BASIS_EVERY = 40
+UNBOOSTED_INPUTS = 768
 RAMP = 20  # updates over which the first basis settles and the rate rises
 
 
@@ -68,10 +70,17 @@ class Optimiser:
         precision: torch.dtype,
     ) -> None:
         self._weights, self._decay = weights, settings.weight_decay
+        self._settle = settings.settle
+        self._boosts = {
+            index: (UNBOOSTED_INPUTS / weight[0].numel()) ** 0.5
+            for index, weight in enumerate(parameters)
+            if settings.narrow_boost and weight.ndim == 4
+        }
         self._rotates = settings.optimiser == "soap"
-        self._betas = (0.9, 0.99 if self._rotates else 0.999)
+        self._betas = (0.9, 0.97 if self._rotates else 0.999)
         self._mean, self._square, self._work = (torch.zeros_like(weights) for _ in range(3))
         self._pieces = split_like(self._work, parameters)
+        self._offsets = [0, *accumulate(piece.numel() for piece in self._pieces)]
         moments = zip(
             split_like(self._mean, parameters), split_like(self._square, parameters), strict=True
         )
@@ -81,28 +90,39 @@ class Optimiser:
             if self._rotates and mean.ndim > 1 and mean[0].numel() <= WIDEST_ROTATION
         }
 
-    def find_step(self, gradients: Sequence[Tensor], count: int) -> None:
-        """Nearly all of the work, with the weights untouched. `count` numbers updates from 1."""
-        for index, (piece, gradient) in enumerate(zip(self._pieces, gradients, strict=True)):
-            basis = self._bases.get(index)
+    def find_step(self, gradients: Sequence[Tensor], count: int, start: int) -> None:
+        """Nearly all of the work, for the parameters from `start` on, with the weights untouched.
+
+        `count` numbers updates from 1. Threads may work on different parameters at once.
+        """
+        indices = range(start, start + len(gradients))
+        for index, gradient in zip(indices, gradients, strict=True):
+            basis, piece = self._bases.get(index), self._pieces[index]
             piece.copy_(basis.rotated(gradient, count).view_as(piece) if basis else gradient)
 
-        (first, second), work = self._betas, self._work
-        self._mean.lerp_(work, 1 - first)
-        self._square.mul_(second).addcmul_(work, work, value=1 - second)
+        span = slice(self._offsets[start], self._offsets[indices.stop])
+        mean, square, work = self._mean[span], self._square[span], self._work[span]
+        first, second = self._betas
+        mean.lerp_(work, 1 - first)
+        square.mul_(second).addcmul_(work, work, value=1 - second)
         unbias = (1 - second**count) ** 0.5
-        torch.div(self._mean, torch.sqrt(self._square, out=work).add_(EPSILON * unbias), out=work)
+        torch.div(mean, torch.sqrt(square, out=work).add_(EPSILON * unbias), out=work)
 
-        for index, basis in self._bases.items():
+        for index in self._bases.keys() & indices:
             piece = self._pieces[index].flatten(1)
-            piece.copy_(basis.unrotated(piece))
+            piece.copy_(self._bases[index].unrotated(piece))
+        for index in self._boosts.keys() & indices:
+            self._pieces[index].mul_(self._boosts[index])
 
     def take_step(self, rate: float, count: int) -> None:
         first, second = self._betas
         if self._rotates:
             rate *= min(1, count / RAMP)
+        # Late in a long run, weights must both jitter less and remember for longer.
+        calm = min(1, self._settle / count) ** 0.5 if self._settle else 1
+        rate *= calm
         if self._decay:
-            self._weights.mul_(1 - rate * self._decay)
+            self._weights.mul_(1 - rate * self._decay * calm)
         self._weights.sub_(self._work, alpha=rate * (1 - second**count) ** 0.5 / (1 - first**count))
 
     def tensors(self) -> dict[str, Tensor]:

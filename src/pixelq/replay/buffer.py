@@ -123,6 +123,8 @@ class Replay:
         self.history.rows_added, self._new_priority = state["rows_added"], state["new_priority"]
         fill(self.state(), state)
         self._tree.set(np.arange(len(self._rewards)), self._tree.weights)
+        if self.history.mirror:
+            self.history.mirror.write(0, self.history.state()["frames"])
 
 
 @compiled

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -54,10 +54,18 @@ class InputLayout:
 
 
 class Inputs(NamedTuple):
-    stacks: Array  # [item, *grid, frame * depth], oldest frame first
+    stacks: Any  # [item, *grid, frame * depth], oldest frame first; from a mirror, its own type
     past_actions: Array  # [item, step * action], one-hot, newest first
     masks: Array | None
     memories: Array | None  # a recurrent network's state before it saw the frame
+
+
+class Mirror(Protocol):
+    """A copy of the frames in some other memory, where stacks are then built."""
+
+    def write(self, start: int, frames: Array) -> None: ...
+
+    def stacks(self, sources: Array) -> Any: ...
 
 
 class History:
@@ -66,6 +74,7 @@ class History:
     def __init__(self, layout: InputLayout, rows: int, copies: int) -> None:
         self.layout, self.rows, self.copies = layout, rows, copies
         self.rows_added = 0
+        self.mirror: Mirror | None = None
         slots = rows * copies
         self._frames = np.zeros(
             (slots, prod(layout.frame_shape)), np.uint8 if layout.is_picture else np.float32
@@ -107,6 +116,8 @@ class History:
         self.rows_added += 1
         row = self.row()
         self._frames[row] = self.layout.tiled(frames).reshape(self.copies, -1)
+        if self.mirror:
+            self.mirror.write(row.start, self._frames[row])
         self.ages[row], self.actions[row] = ages, actions
         if self.layout.masked:
             self._masks[row] = True if masks is None else masks
@@ -115,24 +126,21 @@ class History:
 
     def inputs(self, slots: Array) -> Inputs:
         layout = self.layout
-        tiles = prod(layout.grid)
-        stacks = np.empty(
-            (len(slots), *layout.grid, layout.frames * layout.depth), self._frames.dtype
-        )
+        sources = np.empty((len(slots), layout.frames), np.int64)
         past_actions = np.zeros((len(slots), layout.past_actions * layout.actions), np.float32)
-        _gather(
-            self._frames.view(self._word),
-            self.ages,
-            self.actions,
-            self.copies,
-            slots,
-            stacks.reshape(len(slots), -1).view(self._word),
-            tiles,
-            past_actions.reshape(len(slots), layout.past_actions, layout.actions),
-        )
+        one_hot = past_actions.reshape(len(slots), layout.past_actions, layout.actions)
+        _look_back(self.ages, self.actions, self.copies, slots, sources, one_hot)
+        stacks = self.mirror.stacks(sources) if self.mirror else self._stacks(sources)
         masks = self._masks[slots] if layout.masked else None
         memories = self._memories[slots].astype(np.float32) if layout.memory else None
         return Inputs(stacks, past_actions, masks, memories)
+
+    def _stacks(self, sources: Array) -> Array:
+        layout, count = self.layout, len(sources)
+        stacks = np.empty((count, *layout.grid, layout.frames * layout.depth), self._frames.dtype)
+        words = stacks.reshape(count, -1).view(self._word)
+        _interleave(self._frames.view(self._word), sources, words, prod(layout.grid))
+        return stacks
 
     @property
     def filled(self) -> int:
@@ -150,26 +158,28 @@ class History:
 
 
 @compiled
-def _gather(
-    frames: Array,
-    ages: Array,
-    actions: Array,
-    copies: int,
-    slots: Array,
-    stacks: Array,
-    tiles: int,
-    past_actions: Array,
+def _look_back(
+    ages: Array, actions: Array, copies: int, slots: Array, sources: Array, past_actions: Array
 ) -> None:
-    words = frames.shape[1] // tiles
-    depth = stacks.shape[1] // frames.shape[1]
+    depth = sources.shape[1]
     for item in range(len(slots)):
-        slot, stack = slots[item], stacks[item]
+        slot = slots[item]
         for position in range(depth):
             # Before its episode began, a stack repeats the first frame.
-            frame = frames[(slot - min(depth - 1 - position, ages[slot]) * copies) % len(ages)]
+            back = min(depth - 1 - position, ages[slot])
+            sources[item, position] = (slot - back * copies) % len(ages)
+        for back in range(min(past_actions.shape[1], ages[slot])):
+            past_actions[item, back, actions[(slot - back * copies) % len(ages)]] = 1
+
+
+@compiled
+def _interleave(frames: Array, sources: Array, stacks: Array, tiles: int) -> None:
+    words, depth = frames.shape[1] // tiles, sources.shape[1]
+    for item in range(len(sources)):
+        stack = stacks[item]
+        for position in range(depth):
+            frame = frames[sources[item, position]]
             for word in range(words):
                 for tile in range(tiles):
                     goal = np.uint64((tile * depth + position) * words + word)
                     stack[goal] = frame[np.uint64(tile * words + word)]
-        for back in range(min(past_actions.shape[1], ages[slot])):
-            past_actions[item, back, actions[(slot - back * copies) % len(ages)]] = 1

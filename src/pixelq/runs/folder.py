@@ -15,12 +15,13 @@ import tomlkit
 
 from pixelq.arrays import State
 from pixelq.config.settings import Settings
-from pixelq.config.sources import read_toml
+from pixelq.config.sources import combine, read_toml
 from pixelq.errors import PixelqError
 from pixelq.files import UNFINISHED, cannot, check_version, write_text
 from pixelq.runs.checkpoint import DamagedCheckpoint, open_checkpoint, write_checkpoint
 
-FORMAT = 1
+FORMAT = 2
+BEFORE_FORMAT_2 = {"learning": {"settle": 0, "narrow_boost": False}}
 SETTINGS, METRICS, EVALUATION, LOCK = "settings.toml", "metrics.jsonl", "evaluation.json", ".lock"
 BEST, LATEST, START = "best.safetensors", "latest.safetensors", "start.safetensors"
 LONGEST_ROW = 4096
@@ -57,8 +58,8 @@ def refuse_unless_empty(path: Path, first_file: str) -> None:
 def read_settings_file(path: Path) -> dict[str, Any]:
     """A settings file that a user or a run wrote. The latter carries a format version."""
     values = read_toml(path)
-    check_version(path, values.pop("format", FORMAT), FORMAT)
-    return values
+    check_version(path, version := values.pop("format", FORMAT), FORMAT)
+    return combine(BEFORE_FORMAT_2, values) if version < 2 else values
 
 
 @contextmanager

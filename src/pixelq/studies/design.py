@@ -42,7 +42,9 @@ class Trial(NamedTuple):
 def _folder_name(name: str) -> str:
     """Safe on any file system, and different for different names even where case is ignored."""
     plain = re.sub(r"[^a-z0-9_.=-]+", "-", name.lower())[:60].strip(".-")
-    return name if plain == name != "" else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+    return (
+        name if plain == name != "" else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+    )
 
 
 class Design(Section):

@@ -3,18 +3,19 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from math import prod
 from pathlib import Path
 
 import psutil
 import torch
 
-from pixelq.config.settings import Settings
+from pixelq.config.settings import SMALL_NETWORKS, Settings
 from pixelq.errors import PixelqError
+from pixelq.learning.device import DeviceFrames
 from pixelq.learning.network import QNetwork, torch_threads
 from pixelq.replay.buffer import Replay
+from pixelq.replay.history import History
 
-# Their operations are too short to repay a second thread, or a GPU kernel's launch.
-SMALL_NETWORKS = ("small", "recurrent")
 WEIGHT_COPIES = 10  # online, target, average, best, gradients and the optimiser's moments
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -41,6 +42,15 @@ def precision_for(settings: Settings, device: torch.device) -> torch.dtype:
     return (
         torch.bfloat16 if wanted == "bfloat16" or (wanted == "auto" and native) else torch.float32
     )
+
+
+def mirror_on_device(history: History, device: torch.device) -> None:
+    """Only if the pictures leave half of its free memory; else each batch is sent from the host."""
+    layout, slots = history.layout, len(history.ages)
+    if device.type == "cuda" and layout.is_picture:
+        free, _ = torch.cuda.mem_get_info(device)
+        if slots * prod(layout.frame_shape) < free / 2:
+            history.mirror = DeviceFrames(layout, slots, device)
 
 
 def network_threads(kind: str, is_picture: bool, available: int, shared: bool) -> int:

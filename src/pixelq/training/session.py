@@ -64,6 +64,7 @@ class Session:
         if start:
             learner.notice_rewards(start.description.reward_scale)
         self.trainer = Trainer(settings, envs, learner, pretrained=start is not None)
+        machine.mirror_on_device(self.trainer.replay.history, device)
         self._best = BestAgent(learner)
 
     def restore(self, state: State, folder: RunFolder) -> None:
