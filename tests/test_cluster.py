@@ -1,7 +1,7 @@
+import socket
 from pathlib import Path
 
 import pytest
-from ray.cluster_utils import Cluster
 from test_studies import SMALL, write
 
 import pixelq
@@ -11,11 +11,18 @@ STUDY = SMALL.replace("3000", "40_000") + "saving.checkpoint_seconds = 0.1\n"
 
 
 @pytest.fixture
-def cluster(monkeypatch):
-    """Two nodes on loopback, with a core each."""
+def loopback_ray(monkeypatch):
+    """Ray reads these when it is first imported."""
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps Ray to loopback
     monkeypatch.setenv("RAY_health_check_period_ms", "500")
+
+
+@pytest.fixture
+def cluster(loopback_ray):
+    """Two nodes, with a core each."""
+    from ray.cluster_utils import Cluster
+
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1"}
     nodes = Cluster(True, False, node | {"include_dashboard": False}, enable_token_auth=False)
     nodes.add_node(**node)
@@ -48,3 +55,12 @@ def test_a_cluster_that_loses_a_node_gives_the_local_results(cluster):
     ]
     for agent in Path("local").rglob("best.safetensors"):
         assert agent.read_bytes() == Path("ray", *agent.parts[1:]).read_bytes()
+
+
+def test_an_address_with_no_cluster_is_refused(cli, loopback_ray):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        for address in f"127.0.0.1:{closed.getsockname()[1]}", "no port":
+            status, _, errors = cli("study", write(STUDY), "--ray", address)
+            assert status == 1
+            assert f"cannot join the Ray cluster at {address}" in errors

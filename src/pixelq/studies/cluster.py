@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import socket
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import urlsplit
 
 import ray
 from ray.exceptions import RayError
@@ -24,7 +26,7 @@ from pixelq.studies.jobs import Advanced, Ended, Job, attempt
 
 Files = dict[str, bytes]
 RETRIES = 3  # after a worker or its node dies
-POLL_SECONDS = 0.25
+POLL_SECONDS, KNOCK_SECONDS = 0.25, 10
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,14 @@ def _task(job: Job, files: Files, news: Queue) -> tuple[Ended, Files]:
         return attempt(job, run.path, advanced), _packed(run)
 
 
+def _knock(address: str) -> None:
+    """Ray would go on trying a wrong address for ten minutes."""
+    parts = urlsplit(address if "://" in address else f"//{address}")
+    if not (parts.hostname and parts.port):
+        raise ValueError("an address is HOST:PORT, auto or local")
+    socket.create_connection((parts.hostname, parts.port), KNOCK_SECONDS).close()
+
+
 @contextmanager
 def _connected(address: str) -> Iterator[None]:
     """A connection that the caller made is used, and left open."""
@@ -91,6 +101,8 @@ def _connected(address: str) -> Iterator[None]:
         return
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"  # for "local", which starts a cluster
     try:
+        if address not in ("auto", "local"):
+            _knock(address)
         ray.init(address, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise PixelqError(f"cannot join the Ray cluster at {address}: {describe(error)}") from error
