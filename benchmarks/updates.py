@@ -7,8 +7,8 @@ import time
 
 import torch
 from peer import Games
-from tasks import TASKS
 from stable_baselines3 import DQN
+from tasks import TASKS
 
 from pixelq.training.plan import make_plan
 from pixelq.training.session import open_session

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import psutil
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pages import Page
 
 import pixelq
 from pixelq.runs.folder import RunFolder
 from pixelq.studies.design import Design, Trial, read_design, shipped_names
+from pixelq.studies.folder import StudyFolder
 from pixelq.studies.jobs import plan_jobs
 from pixelq.studies.local import worker_count
 from pixelq.training import machine
@@ -66,6 +67,8 @@ def test_a_study_is_its_runs_and_can_grow(cli, train):
         status, _, errors = cli("study", write(TWO_ARMS.replace(old, new)))
         assert status == 1
         assert f"was run with {key} = " in errors
+    other_seeds = TWO_ARMS.replace("= 5\n", "= 6\n").replace("seeds = 2", "seeds = [9]")
+    assert "was run with episodes = 5" in cli("study", write(other_seeds))[2]
 
 
 def test_failures_are_reported_and_users_text_stays_text(cli):
@@ -86,7 +89,7 @@ def test_failures_are_reported_and_users_text_stays_text(cli):
     results = {row["arm"]: row for row in rows("out/results.csv")}
     assert results.keys() == {"dies", "raises", f"'{name}"}
     assert float(results[f"'{name}"]["mean_return"]) == 7
-    assert "caught fire" in results["raises"]["failure"]
+    assert results["raises"]["failure"].endswith("caught fire")
 
     page = Page(pixelq.report("out"))
     assert name in page.text
@@ -95,7 +98,7 @@ def test_failures_are_reported_and_users_text_stays_text(cli):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_study_resumes_to_the_same_result(spawn, train, stop):
+def test_a_stopped_study_resumes_to_the_same_result(spawn, cli, train, stop):
     study = write(SMALL.replace("3000", "40_000").replace("seeds = 2", "seeds = 1"))
     process, run = spawn("study", study), RunFolder(Path("runs/s/pixelcopter/fast/seed-0"))
     while not run.last_metrics():
@@ -111,7 +114,9 @@ def test_a_stopped_study_resumes_to_the_same_result(spawn, train, stop):
     assert run.checkpoints()
     assert before[-1]["progress"] < 1
 
-    pixelq.study(study)
+    if stop == signal.SIGKILL:  # finishing a run by hand does not stand for the study's evaluation
+        assert cli("resume", run.path, "--episodes", 2)[0] == 0
+    assert [one["episodes"] for one in pixelq.study(study).runs] == [5]
     assert list(run.metrics())[: len(before)] == before
     alone = train("pixelcopter", 40_000)
     assert (run.path / "best.safetensors").read_bytes() == alone.path.read_bytes()
@@ -129,6 +134,13 @@ def test_a_stopped_study_resumes_to_the_same_result(spawn, train, stop):
         (SMALL + "[grid]\nlearning.rate = 0.1", "should be a list"),
         (SMALL + "[grid]\nlearning.rate = [0.1, 1e-1]", "twice"),
         (SMALL + "[grid]\n" + "".join(f"k{n} = [0, 1]\n" for n in range(40)), "over the limit"),
+        (SMALL + "[grid]\nlearning.rate = [1, 1.0]", "twice"),
+        (SMALL + "[grid]\nsteps = [1, 2]", "top of the file"),
+        (SMALL + "[arms.lr0.5]", '[arms."lr0.5"]'),
+        (SMALL + "[arms.a]\n[arms.'a ']", "a space at an end"),
+        (SMALL + "machine.threads = 1000", "over this machine's"),
+        (SMALL.replace("games", "game"), "the nearest is 'games'"),
+        (SMALL.replace('"pixelcopter"', '"flappy", "Flappy"'), "'flappy' twice"),
         (SMALL + "[[arms]]\nname = 'a'", "[arms.NAME]"),
         (SMALL + "measure = 'mean_score'", "top of the file"),
         (SMALL.replace("seeds = 2", "seeds = [1, 1]"), "has 1 twice"),
@@ -157,14 +169,23 @@ def test_arms_cross_with_the_grid():
     grid = "[grid]\npicture.size = [[8, 8], [9, 9]]\n'learning.loss' = ['l2']"
     assert list(read_design(write(TWO_ARMS + grid)).expanded_arms().items())[1:3] == [
         (
-            "plain picture.size=[9, 9] learning.loss=l2",
+            "plain learning.loss=l2 picture.size=[9, 9]",
             {"picture.size": [9, 9], "learning.loss": "l2"},
         ),
         (
-            "double picture.size=[8, 8] learning.loss=l2",
+            "double learning.loss=l2 picture.size=[8, 8]",
             {"learning.double": True, "picture.size": [8, 8], "learning.loss": "l2"},
         ),
     ]
+
+
+@given(st.permutations(["learning.rate = [0.1, 0.2]", "preset = ['fast']", "replay.n_step = [1]"]))
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_a_stored_design_has_the_same_runs(lines):
+    design = read_design(write(TWO_ARMS + "\n".join(["[grid]", *lines])))
+    folder = StudyFolder(Path())
+    folder.write_design(design)
+    assert list(folder.design().trials()) == list(design.trials())
 
 
 @given(st.text(), st.text())
@@ -175,13 +196,13 @@ def test_each_arm_has_its_own_folder_inside_the_study(one, other):
 
 
 @pytest.mark.parametrize(
-    ("threads", "gigabytes", "workers"), [(1, 100, 8), (3, 100, 2), (16, 100, 1), (1, 4, 3)]
+    ("threads", "gigabytes", "workers"), [(1, 100, 8), (3, 100, 2), (8, 100, 1), (1, 4, 3)]
 )
 def test_workers_fit_the_cores_and_the_memory(monkeypatch, threads, gigabytes, workers):
     monkeypatch.setattr(machine, "cores", lambda: 8)
     monkeypatch.setattr(machine, "available_memory", lambda: gigabytes * 10**9)
-    settings = {"machine.threads": threads, "replay.capacity": 200_000}
-    design = Design(games=["flappy"], steps=10**6, seeds=20, settings=settings)
+    changes = {"machine.threads": threads, "replay.capacity": 200_000}
+    design = Design(games=["flappy"], steps=10**6, seeds=20, settings=changes)
     assert worker_count(plan_jobs(design, here=True)) == workers
 
 

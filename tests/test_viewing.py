@@ -14,8 +14,8 @@ import numpy as np
 import onnxruntime
 import pygame
 import pytest
-from pages import Page
 import toys
+from pages import Page
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import pixelq

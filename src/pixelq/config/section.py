@@ -41,6 +41,7 @@ class Section(BaseModel):
         except ValidationError as error:
             # Of a union's members, the one whose tag matched has the fault worth showing.
             faults = error.errors()
+            faults.sort(key=lambda f: f["type"] == "missing")  # it may only be misspelt
             tagged_out = {f["loc"][:-1] for f in faults if f["loc"][2:][-1:] == ("kind",)}
             fault = next((f for f in faults if f["loc"][:3] not in tagged_out), faults[0])
         key, given = ".".join(map(str, fault["loc"][:2])), fault["input"]

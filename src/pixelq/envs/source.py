@@ -76,7 +76,7 @@ def _checked(outcome: Any, method: str, parts: tuple[str, ...]) -> Any:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Tryout:
     """What a few random steps showed."""
 
     observation_space: gymnasium.Space[Any]
@@ -139,7 +139,7 @@ class EnvSource:
         return env
 
     @cached_property
-    def trial(self) -> Trial:
+    def trial(self) -> Tryout:
         with blaming_the_environment(), closing(self.make()) as env:
             actions = Actions.of(env.action_space)
             random = np.random.default_rng(0)
@@ -161,7 +161,7 @@ class EnvSource:
                     _, info = env.reset()
             own_limit = env.spec.max_episode_steps if env.spec else None
             space = env.observation_space
-        return Trial(space, actions, observations, masked, float(np.median(times)), own_limit)
+        return Tryout(space, actions, observations, masked, float(np.median(times)), own_limit)
 
     def interface(self, picture: PictureSettings) -> Interface:
         trial = self.trial

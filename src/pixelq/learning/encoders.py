@@ -141,7 +141,7 @@ def make_encoder(
     if features and settings.kind not in SMALL_NETWORKS:
         raise PixelqError(
             f"network.kind = {settings.kind!r} needs pictures, and this environment observes "
-            "features; use 'small', or --pixels"
+            "features; use 'small', or --pixels (env.pixels)"
         )
     return features or PictureEncoder(settings, layout)
 

@@ -172,12 +172,12 @@ class Learner:
 
     def _dense_pass(self, replay: Replay, batch: Batch, targets: Callable[[], Tensor]) -> DensePass:
         """Forwards through the whole network, and backwards as far as the encoder."""
-        stacks, *others = self.online.tensors(replay.inputs(batch))
+        stacks, past_actions, memories = self.online.tensors(replay.inputs(batch))
         self.online.encoder.observe(stacks)
         if self._has_modes:
             self.online.train()
         encoded = self.online.encoder(stacks)
-        q_values = self.online.after_encoder(encoded, *others)[0]
+        q_values = self.online.after_encoder(encoded, past_actions, memories)[0]
         if self._has_modes:
             self.online.eval()
         predicted = q_values.gather(1, self._tensor(batch.actions.reshape(-1, 1))).view(

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -14,10 +14,12 @@ from pydantic import Field, field_validator, model_validator
 
 from pixelq.config.section import Section
 from pixelq.config.sources import BUDGETS, Layer, dotted, read_toml
+from pixelq.envs.source import short_name
 from pixelq.errors import PixelqError
-from pixelq.files import StrPath
+from pixelq.files import StrPath, check_version
 
 SHIPPED = Path(__file__).parent / "shipped"
+FORMAT = 1
 MOST_RUNS = 10_000
 SET_BY_THE_STUDY = {"seed": "seeds", "env.id": "games"} | {
     f"budget.{kind}": "steps" for kind in BUDGETS
@@ -65,6 +67,12 @@ class Design(Section):
     @model_validator(mode="before")
     @classmethod
     def _lists_as_people_type_them(cls, given: dict[str, Any]) -> dict[str, Any]:
+        arms = given.get("arms")
+        misplaced = cls.model_fields.keys() - {"preset"}
+        named = arms.values() if isinstance(arms, dict) else ()
+        for table in (given.get("settings"), given.get("grid"), *named):
+            for key in misplaced & table.keys() if isinstance(table, dict) else ():
+                raise ValueError(f"`{key}` is for the whole study: put it at the top of the file")
         games, seeds = given.get("games"), given.get("seeds")
         if isinstance(games, str):
             given = given | {"games": [games]}
@@ -77,7 +85,9 @@ class Design(Section):
     @field_validator("games", "seeds")
     @classmethod
     def _distinct(cls, values: list[Any]) -> list[Any]:
-        values = [value.strip() if isinstance(value, str) else value for value in values]
+        values = [
+            short_name(value.strip()) if isinstance(value, str) else value for value in values
+        ]
         if repeated := [value for value, count in Counter(values).items() if count > 1]:
             raise ValueError(f"has {repeated[0]!r} twice")
         return values
@@ -87,6 +97,11 @@ class Design(Section):
     def _are_tables(cls, arms: object) -> object:
         if not isinstance(arms, dict) or not all(isinstance(one, dict) for one in arms.values()):
             raise ValueError("write each arm as [arms.NAME], with its settings under that")
+        for name, arm in arms.items():
+            if not name or name != name.strip():
+                raise ValueError(f"the arm's name {name!r} is empty, or has a space at an end")
+            for key in filter(lambda key: key[:1].isdigit(), arm):
+                raise ValueError(f'a name with a dot needs quotes: [arms."{name}.{key}"]')
         return arms
 
     @model_validator(mode="after")
@@ -95,7 +110,9 @@ class Design(Section):
         for key, values in grid.items():
             if not isinstance(values, list) or not values:
                 raise ValueError(f"grid.{key} should be a list of the values to try")
-            if len(set(map(str, values))) < len(values):
+            if len({one if isinstance(one, float | int) else str(one) for one in values}) < len(
+                values
+            ):
                 raise ValueError(f"grid.{key} has a value twice")
         counts = [self.games, self.seeds, self.arms or [""], *grid.values()]
         if (runs := math.prod(map(len, counts))) > MOST_RUNS:
@@ -106,17 +123,18 @@ class Design(Section):
         for name, arm in self.arms.items():
             for key in dotted(arm).keys() & grid:
                 raise ValueError(f"{key} is set both by the grid and by the arm {name!r}")
-        for key in dotted(self.settings).keys() & Design.model_fields:
-            raise ValueError(f"`{key}` must stand at the top of the file, above [settings]")
+        if "preset" in self.settings:
+            raise ValueError("put `preset` at the top of the file, or in an arm")
         return self
 
     def expanded_arms(self) -> dict[str, Layer]:
         """Each named arm at each point of the grid, with what it changes."""
-        grid, expanded = dotted(self.grid), {}
+        # Sorted, so that an arm's name does not depend on the order of the grid's lines.
+        grid, expanded = dict(sorted(dotted(self.grid).items())), {}
         for (name, arm), *values in product((self.arms or {"": {}}).items(), *grid.values()):
             point = dict(zip(grid, values, strict=True))
             words = [name, *(f"{key}={_as_typed(value)}" for key, value in point.items())]
-            expanded[" ".join(words).strip() or self.preset] = dotted(arm) | point
+            expanded[" ".join(filter(None, words)) or self.preset] = dotted(arm) | point
         return expanded
 
     def trials(self) -> Iterator[Trial]:
@@ -146,13 +164,12 @@ def find_design(name: StrPath) -> Path:
     )
 
 
-def checked_design(values: Mapping[str, Any], origin: Path) -> Design:
+def read_design(name: StrPath) -> Design:
+    """A study file that a user or a study wrote. The latter carries a format version."""
+    path = find_design(name)
+    values = read_toml(path)
+    check_version(path, values.pop("format", FORMAT), FORMAT)
     try:
         return Design.checked(values)
     except PixelqError as error:
-        raise PixelqError(f"{origin}: {error}") from error
-
-
-def read_design(name: StrPath) -> Design:
-    path = find_design(name)
-    return checked_design(read_toml(path), path)
+        raise PixelqError(f"{path}: {error}") from error

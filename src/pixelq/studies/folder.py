@@ -5,13 +5,13 @@ from pathlib import Path
 import tomlkit
 
 from pixelq.config.settings import Settings
-from pixelq.config.sources import dotted, read_toml
+from pixelq.config.sources import Layer, dotted
 from pixelq.errors import PixelqError
-from pixelq.files import check_version, write_text
+from pixelq.files import write_text
 from pixelq.runs.folder import EVALUATION, SETTINGS, RunFolder, refuse_unless_empty
-from pixelq.studies.design import Design, Trial, checked_design
+from pixelq.studies.design import FORMAT, Design, Trial, read_design
 
-FORMAT = 1
+OF_EVALUATION = {"episodes", "max_steps"}
 DESIGN, RESULTS, SUMMARY = "design.toml", "results.csv", "summary.csv"
 
 
@@ -24,9 +24,7 @@ class StudyFolder:
         return (self.path / DESIGN).is_file()
 
     def design(self) -> Design:
-        values = read_toml(self.path / DESIGN)
-        check_version(self.path / DESIGN, values.pop("format", None), FORMAT)
-        return checked_design(values, self.path / DESIGN)
+        return read_design(self.path / DESIGN)
 
     def write_design(self, design: Design) -> None:
         write_text(self.path / DESIGN, tomlkit.dumps({"format": FORMAT} | design.model_dump()))
@@ -35,27 +33,33 @@ class StudyFolder:
         return RunFolder(self.path / trial.path)
 
     def is_done(self, trial: Trial) -> bool:
-        return (self.run(trial).path / EVALUATION).exists()
+        """With checkpoints left, the evaluation may be one that `pixelq resume` made."""
+        run = self.run(trial)
+        return (run.path / EVALUATION).exists() and not run.checkpoints()
 
     def refuse_if_other(self, design: Design, planned: dict[Trial, Settings]) -> None:
         """Arms and seeds may be added, but results of different settings are never mixed."""
         if not self.exists:
             refuse_unless_empty(self.path, DESIGN)
             return
-        stored = self.design()
+        if any(self.path.glob(f"*/*/*/{EVALUATION}")):
+            old, new = (one.model_dump(include=OF_EVALUATION) for one in (self.design(), design))
+            _refuse_changes(self.path, old, new, "choose another --out")
         for trial, settings in planned.items():
             run = self.run(trial)
             if (run.path / SETTINGS).exists():
-                old, new = _deciding(stored, run.settings()), _deciding(design, settings)
-                for key in old | new:
-                    if old.get(key) != new.get(key):
-                        raise PixelqError(
-                            f"{run.path} was run with {key} = {old.get(key)}, and the study now "
-                            f"has {new.get(key)}; undo that, or choose another --out"
-                        )
+                old, new = _deciding(run.settings()), _deciding(settings)
+                _refuse_changes(run.path.parent, old, new, "rename the arm or delete that folder")
 
 
-def _deciding(design: Design, settings: Settings) -> dict[str, object]:
-    """All that decides a trial's result."""
-    evaluation = design.model_dump(include={"episodes", "max_steps"})
-    return dotted(settings.model_dump(exclude={"saving"})) | evaluation
+def _deciding(settings: Settings) -> Layer:
+    return dotted(settings.model_dump(exclude={"saving": True, "machine": {"device"}}))
+
+
+def _refuse_changes(path: Path, old: Layer, new: Layer, way_out: str) -> None:
+    for key in old | new:
+        if old.get(key) != new.get(key):
+            raise PixelqError(
+                f"{path} was run with {key} = {old.get(key)}, and the study now has "
+                f"{new.get(key)}; undo that, or {way_out}"
+            )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pixelq.config.settings import Settings
-from pixelq.errors import PixelqError, describe
+from pixelq.errors import EnvironmentFailure, PixelqError, describe
 from pixelq.runs.folder import SETTINGS, RunFolder, locked, refuse_if_taken
 from pixelq.studies.design import Design, Trial
 from pixelq.training import machine
@@ -13,6 +13,7 @@ from pixelq.training.api import resume
 from pixelq.training.evaluation import evaluate
 from pixelq.training.plan import make_plan
 
+SAME_ANYWHERE = {"machine.threads": 1, "machine.device": "cpu"}
 PROCESS_BYTES = 600_000_000  # Python with its libraries loaded
 
 
@@ -42,12 +43,11 @@ def plan_jobs(design: Design, here: bool) -> list[Job]:
     planned = {}
     for arm, changes in design.expanded_arms().items():
         preset = str(changes.pop("preset", design.preset))
-        # One thread a run, whatever the machine, so that a seed gives the same result anywhere.
-        layers = [{"machine.threads": 1}, design.settings, changes, {"budget.steps": design.steps}]
+        layers = [SAME_ANYWHERE, design.settings, changes, {"budget.steps": design.steps}]
         for game in design.games:
             try:
                 plan = make_plan(game, preset, layers, here=here)
-                _check_for_a_study(plan.settings)
+                _check_for_a_study(plan.settings, here)
                 needs = machine.memory_needs(plan.settings, plan.outline())
             except PixelqError as error:
                 raise PixelqError(f"the arm {arm!r} on {game}: {error}") from error
@@ -60,9 +60,11 @@ def plan_jobs(design: Design, here: bool) -> list[Job]:
     return jobs
 
 
-def _check_for_a_study(settings: Settings) -> None:
+def _check_for_a_study(settings: Settings, here: bool) -> None:
     if not settings.machine.threads:
         raise PixelqError("in a study, machine.threads must be 1 or more")
+    if here and settings.machine.threads > machine.cores():
+        raise PixelqError(f"machine.threads is over this machine's {machine.cores()} cores")
     if settings.budget.steps <= settings.replay.warmup:
         raise PixelqError(
             f"nothing would be learned: steps must exceed replay.warmup, {settings.replay.warmup:,}"
@@ -86,8 +88,12 @@ def attempt(job: Job, path: Path, advanced: Callable[[float], object]) -> Ended:
             threads=settings.machine.threads,
         )
         result.save(path)
-        for checkpoint in folder.checkpoints():  # nearly all of a run's size
+        for checkpoint in reversed(folder.checkpoints()):  # nearly all of a run's size
             checkpoint.unlink()
+    except EnvironmentFailure as error:
+        # Without the advice to resume it alone.
+        cause = error.__cause__
+        return Ended(job.trial, str(cause if isinstance(cause, EnvironmentFailure) else error))
     except Exception as error:
         return Ended(job.trial, str(error) if isinstance(error, PixelqError) else describe(error))
     return Ended(job.trial, None)

@@ -45,6 +45,8 @@ def _serve(pipe: Connection) -> None:
 
 
 def worker_count(jobs: Sequence[Job]) -> int:
+    if any(machine.device_for(job.settings).type == "cuda" for job in jobs):
+        return 1  # they would all use the first GPU
     by_cores = machine.cores() // max(job.settings.machine.threads for job in jobs)
     by_memory = machine.available_memory() // max(job.memory for job in jobs)
     return max(1, min(by_cores, by_memory, len(jobs)))

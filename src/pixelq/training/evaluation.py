@@ -71,10 +71,10 @@ class Evaluation:
 
 
 class Request(Section):
-    episodes: int = Field(ge=1, le=1_000_000)
+    episodes: int = Field(default=1, ge=1, le=1_000_000)
     max_steps: int | None = Field(ge=1, le=10**9)
     seed: int = Field(ge=0, lt=2**63)
-    threads: int = Field(ge=0, le=1024)
+    threads: int = Field(default=0, ge=0, le=1024)
 
 
 def evaluate(

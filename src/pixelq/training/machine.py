@@ -1,11 +1,11 @@
 """Fits a run to this computer: device, precision, threads and memory."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from math import prod
 from pathlib import Path
 
+import loky
 import psutil
 import torch
 
@@ -21,8 +21,8 @@ CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def cores(requested: int = 0) -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return requested or min(allowed or 1, psutil.cpu_count(logical=False) or 1)
+    """loky's count honours this process's affinity and a container's limit."""
+    return requested or min(loky.cpu_count(), psutil.cpu_count(logical=False) or 1)
 
 
 def device_for(settings: Settings) -> torch.device:

@@ -1,7 +1,8 @@
-"""The report's charts, as SVG. No user's text enters them: the page has the legend."""
+"""The report's charts, as SVG. The page has their legend."""
 
 import base64
 import io
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from pixelq.runs.folder import RunFolder
 COLOURS = (
     *("#2563eb", "#ea580c", "#16a34a", "#9333ea", "#db2777", "#0891b2"),
     *("#a16207", "#475569", "#eab308", "#991b1b", "#84cc16", "#000000"),
+    *("#7dd3fc", "#f9a8d4", "#115e59", "#a8a29e"),
 )
 MOST_POINTS = 400
 COLUMNS = ("steps", "seconds", "last_return", "mean_return", "mean_q", "loss", "epsilon")
@@ -86,8 +88,8 @@ def chart(runs: Sequence[Curves], x: str, y: str) -> str:
     return svg_address(axes)
 
 
-def new_axes(height: float = 3) -> Axes:
-    return Figure(figsize=(5.2, height), layout="constrained").subplots()
+def new_axes() -> Axes:
+    return Figure(figsize=(5.2, 3), layout="constrained").subplots()
 
 
 def label_x(axes: Axes, x: str) -> None:
@@ -100,7 +102,9 @@ def label_x(axes: Axes, x: str) -> None:
 def svg_address(axes: Axes) -> str:
     svg, figure = io.BytesIO(), axes.get_figure(root=True)
     assert figure
-    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # of an arm's name, which the table has too
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return data_address("image/svg+xml", svg.getvalue())
 
 

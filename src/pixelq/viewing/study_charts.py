@@ -12,7 +12,7 @@ from pixelq.studies.results import MEASURES, ArmResult, Study
 from pixelq.studies.statistics import Estimate
 from pixelq.viewing.charts import colour, label_x, read_curves
 
-POINTS = 60
+POINTS, MOST_LABELS, LABEL = 60, 20, 24
 
 
 def draw_bands(axes: Axes, study: Study, game: str) -> None:
@@ -52,4 +52,7 @@ def draw_seeds(axes: Axes, arms: Sequence[ArmResult], measure: str) -> None:
             if arm.estimate.interval:
                 axes.plot(arm.estimate.interval, [index] * 2, color=shade, linewidth=1.6)
     label_x(axes, MEASURES[measure])
-    axes.set(ylim=(len(arms) - 0.5, -0.5), yticks=[])
+    axes.set_ylim(len(arms) - 0.5, -0.5)
+    if len(arms) <= MOST_LABELS:
+        names = [arm.arm if len(arm.arm) <= LABEL else f"...{arm.arm[-LABEL:]}" for arm in arms]
+        axes.set_yticks(range(len(arms)), names, parse_math=False, fontsize=8)

@@ -40,7 +40,7 @@ def watch(
 
     Given a run that is still training, the window follows its latest agent.
     """
-    Request.checked({"episodes": 1, "max_steps": max_steps, "seed": seed})
+    Request.checked({"max_steps": max_steps, "seed": seed})
     follower = None
     if not isinstance(agent, Agent):
         run = RunFolder(Path(agent).expanduser())
