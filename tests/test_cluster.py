@@ -7,7 +7,10 @@ from test_studies import SMALL, write
 import pixelq
 from pixelq.runs.folder import RunFolder
 
-STUDY = SMALL.replace("3000", "40_000") + "saving.checkpoint_seconds = 0.1\n"
+STUDY = (
+    SMALL.replace("3000", "40_000").replace("seeds = 2", "seeds = 3")
+    + "saving.checkpoint_seconds = 0.1\n"
+)
 
 
 @pytest.fixture
@@ -31,15 +34,13 @@ def cluster(loopback_ray):
 
 
 def test_a_cluster_that_loses_a_node_gives_the_local_results(cluster):
-    runs = [RunFolder(Path(f"ray/pixelcopter/fast/seed-{seed}")) for seed in (0, 1)]
+    runs = [RunFolder(Path(f"ray/pixelcopter/fast/seed-{seed}")) for seed in range(3)]
 
     def kill_a_node_once_both_work(progress):
         # Checkpoints here came over the network: a task has a folder of its own.
-        if (
-            cluster.worker_nodes
-            and 0.3 < progress.share < 0.8
-            and any(r.checkpoints() for r in runs)
-        ):
+        saved = sum(bool(run.checkpoints()) for run in runs)
+        if cluster.worker_nodes and saved and progress.share > 0.3:
+            assert saved <= 2, "more runs at once than there are cores"
             cluster.remove_node(*cluster.worker_nodes, allow_graceful=False)
 
     remote = pixelq.study(
@@ -49,7 +50,7 @@ def test_a_cluster_that_loses_a_node_gives_the_local_results(cluster):
     assert not remote.failures
 
     local = pixelq.study("s.toml", "local")
-    assert len(local.runs) == 2
+    assert len(local.runs) == 3
     assert [run | {"seconds": 0} for run in remote.runs] == [
         run | {"seconds": 0} for run in local.runs
     ]

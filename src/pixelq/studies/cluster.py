@@ -15,7 +15,6 @@ from urllib.parse import urlsplit
 
 import ray
 from ray.exceptions import RayError
-from ray.util.queue import Queue
 
 from pixelq.errors import PixelqError, describe
 from pixelq.files import UNFINISHED, cannot, replacing
@@ -36,6 +35,23 @@ class Saved:
     trial: Trial
     checkpoint: str
     files: Files
+
+
+class Inbox:
+    """An actor that holds the tasks' news until the caller takes it.
+
+    Not Ray's Queue: a task that waits for its reply lends out its core, and too many then run.
+    """
+
+    def __init__(self) -> None:
+        self._news: list[Advanced | Saved] = []
+
+    def add(self, item: Advanced | Saved) -> None:
+        self._news.append(item)
+
+    def take(self) -> list[Advanced | Saved]:
+        taken, self._news = self._news, []
+        return taken
 
 
 def _packed(run: RunFolder) -> Files:
@@ -68,7 +84,7 @@ def _newest_checkpoint(run: RunFolder) -> str:
     return max((path.name for path in run.checkpoints()), default="")
 
 
-def _task(job: Job, files: Files, news: Queue) -> tuple[Ended, Files]:
+def _task(job: Job, files: Files, inbox: Any) -> tuple[Ended, Files]:
     with TemporaryDirectory(prefix="pixelq-") as scratch:
         run = RunFolder(Path(scratch, "run"))
         if files:
@@ -77,10 +93,10 @@ def _task(job: Job, files: Files, news: Queue) -> tuple[Ended, Files]:
 
         def advanced(share: float) -> None:
             nonlocal sent
-            news.put(Advanced(job.trial, share))
+            inbox.add.remote(Advanced(job.trial, share))
             if (checkpoint := _newest_checkpoint(run)) != sent:
                 sent = checkpoint
-                news.put(Saved(job.trial, checkpoint, _packed(run)))
+                inbox.add.remote(Saved(job.trial, checkpoint, _packed(run)))
 
         return attempt(job, run.path, advanced), _packed(run)
 
@@ -133,7 +149,9 @@ def run_on_cluster(
     with _connected(address):
         _warn_if_no_node_fits(jobs)
         # News is only an early copy of what the results hold, so it may be lost with its node.
-        news = Queue(actor_options={"num_cpus": 0, "max_restarts": -1, "max_task_retries": -1})
+        inbox: Any = (
+            ray.remote(Inbox).options(num_cpus=0, max_restarts=-1, max_task_retries=-1).remote()
+        )
         task = ray.remote(_task)
         running: dict[Any, Trial] = {}
         try:
@@ -145,28 +163,27 @@ def run_on_cluster(
                     memory=needs["memory"],
                     max_retries=RETRIES,
                 )
-                running[placed.remote(job, _packed(folder.run(job.trial)), news)] = job.trial
+                running[placed.remote(job, _packed(folder.run(job.trial)), inbox)] = job.trial
             while running:
                 ready, _ = ray.wait(list(running), timeout=POLL_SECONDS)
-                yield from _read_news(news, folder, set(running.values()))
+                yield from _read_news(ray.get(inbox.take.remote()), folder, set(running.values()))
                 for result in ready:
                     yield _collect(result, running.pop(result), folder)
         finally:
             for result in running:
                 ray.cancel(result, force=True)
-            news.shutdown(force=True)
+            ray.kill(inbox)
 
 
-def _read_news(news: Queue, folder: StudyFolder, running: set[Trial]) -> Iterator[Advanced]:
-    for _ in range(news.qsize()):
-        for item in news.get_nowait_batch(min(news.qsize(), 1)):
-            if item.trial not in running:
-                continue
-            run = folder.run(item.trial)
-            if isinstance(item, Advanced):
-                yield item
-            elif item.checkpoint > _newest_checkpoint(run):  # a retry starts further back
-                _unpack(item.files, run)
+def _read_news(
+    news: list[Advanced | Saved], folder: StudyFolder, running: set[Trial]
+) -> Iterator[Advanced]:
+    for item in filter(lambda item: item.trial in running, news):
+        run = folder.run(item.trial)
+        if isinstance(item, Advanced):
+            yield item
+        elif item.checkpoint > _newest_checkpoint(run):  # a retry starts further back
+            _unpack(item.files, run)
 
 
 def _collect(result: Any, trial: Trial, folder: StudyFolder) -> Ended:
