@@ -4,8 +4,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from settings_page import reference_page
 
-from pixelq.config.reference import reference_page
 from pixelq.envs.pictures import adaptive_threshold
 from pixelq.training.plan import make_plan
 

@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from settings_page import reference_page
 
 from pixelq import PixelqError
-from pixelq.config.reference import preset_as_toml, reference_page
+from pixelq.config.reference import preset_as_toml
 from pixelq.config.settings import Settings
 from pixelq.config.sources import combine, preset_names, preset_path, read_pairs, read_toml
 

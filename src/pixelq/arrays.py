@@ -1,6 +1,7 @@
 """Array types shared by every layer, saved state, and the decorator for compiled loops."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, cast
 
 import numba
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-# What a checkpoint holds: nested dicts whose leaves are arrays or JSON values.
+# What a checkpoint holds: nested dicts whose leaves are arrays, series or JSON values.
 State = dict[str, Any]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -18,6 +19,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def compiled(function: Function) -> Function:
     """Compile on first use, and keep the machine code on disk for the next process."""
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+@dataclass(frozen=True)
+class Series:
+    """An array of steps, each of `places` cells, whose cells tend to stay as they were."""
+
+    array: Array
+    places: int
+    cell_bytes: int
 
 
 class StoredArray(Protocol):
@@ -31,5 +41,5 @@ def fill(live: State, stored: State) -> None:
     for name, value in live.items():
         if isinstance(value, dict):
             fill(value, stored[name])
-        elif isinstance(value, np.ndarray):
-            cast(StoredArray, stored[name]).read_into(value)
+        elif isinstance(array := value.array if isinstance(value, Series) else value, np.ndarray):
+            cast(StoredArray, stored[name]).read_into(array)

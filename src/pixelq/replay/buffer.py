@@ -124,7 +124,7 @@ class Replay:
         fill(self.state(), state)
         self._tree.set(np.arange(len(self._rewards)), self._tree.weights)
         if self.history.mirror:
-            self.history.mirror.write(0, self.history.state()["frames"])
+            self.history.mirror.write(0, self.history.state()["frames"].array)
 
 
 @compiled

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pixelq.arrays import Array, State, compiled
+from pixelq.arrays import Array, Series, State, compiled
 
 
 @dataclass(frozen=True)
@@ -148,8 +148,11 @@ class History:
 
     def state(self) -> State:
         """The arrays are views, which a checkpoint is read straight into."""
+        frame_bytes = self._frames[0].nbytes
+        cell_bytes = self.layout.depth if self.layout.tile > 1 else frame_bytes
+        places = self.copies * frame_bytes // cell_bytes
         return {
-            "frames": self._frames[: self.filled],
+            "frames": Series(self._frames[: self.filled], places, cell_bytes),
             "ages": self.ages[: self.filled],
             "actions": self.actions[: self.filled],
             "masks": self._masks[: self.filled],

@@ -5,20 +5,22 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zstandard
 
-from pixelq.arrays import Array, State
+from pixelq.arrays import Array, Series, State
 from pixelq.errors import PixelqError
 from pixelq.files import check_version, replacing
 
-FORMAT = 1
+FORMAT = 2
 INDEX = "state.json"
 LARGEST_INDEX = 10_000_000
-CHUNK = 1 << 22
+CHUNK = 4_000_000
+BLOCK_STEPS = 256
 
 
 class DamagedCheckpoint(PixelqError):
@@ -33,16 +35,23 @@ def write_checkpoint(path: Path, state: State, cores: int) -> None:
     compressor = zstandard.ZstdCompressor(compression_params=parameters)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
 
-        def store(array: Array) -> dict[str, Any]:
+        def store(leaf: Array | Series) -> dict[str, Any]:
+            array, series = (
+                (leaf.array, [leaf.places, leaf.cell_bytes])
+                if isinstance(leaf, Series)
+                else (leaf, None)
+            )
             name = f"{len(archive.namelist())}.zst"
             with (
                 archive.open(name, "w", force_zip64=True) as entry,
                 compressor.stream_writer(entry) as stream,
             ):
-                raw = _bytes_of(np.ascontiguousarray(array))
-                for start in range(0, len(raw), CHUNK):
-                    stream.write(raw[start : start + CHUNK])
-            return {"array": name, "dtype": array.dtype.str, "shape": array.shape}
+                for piece in _pieces(np.ascontiguousarray(array), series):
+                    # Turning a compact copy is quicker than reading across the whole array.
+                    stream.write(
+                        _bytes_of(np.ascontiguousarray(np.ascontiguousarray(piece).T)).data
+                    )
+            return {"array": name, "dtype": array.dtype.str, "shape": array.shape, "series": series}
 
         index = json.dumps({"format": FORMAT} | state, default=store, allow_nan=False)
         archive.writestr(INDEX, index)
@@ -76,17 +85,37 @@ class _Entry:
     array: str
     dtype: str
     shape: list[int]
+    series: list[int] | None = None
 
     def read_into(self, array: Array) -> None:
         if (array.dtype.str, list(array.shape)) != (self.dtype, self.shape):
             raise ValueError(f"it holds an array of shape {self.shape}, not {list(array.shape)}")
-        rest = _bytes_of(array)
         with zstandard.ZstdDecompressor().stream_reader(self.archive.open(self.array)) as stream:
-            while len(rest):
-                if not (count := stream.readinto(rest[:CHUNK])):
-                    raise ValueError(f"{self.array} ends early")
-                rest = rest[count:]
+            for piece in _pieces(array, self.series):
+                turned = np.empty(piece.T.shape, piece.dtype)
+                rest = _bytes_of(turned).data
+                while len(rest):
+                    if not (count := stream.readinto(rest)):
+                        raise ValueError(f"{self.array} ends early")
+                    rest = rest[count:]
+                piece[...] = turned.T
 
 
-def _bytes_of(array: Array) -> memoryview:
-    return array.reshape(-1).view(np.uint8).data
+def _pieces(array: Array, series: list[int] | None) -> Iterator[Array]:
+    """Views whose transposes make up the stream.
+
+    A series is stored place by place within each block of steps, which packs several times smaller.
+    """
+    raw = _bytes_of(array)
+    if series is None:
+        yield from (raw[start : start + CHUNK] for start in range(0, len(raw), CHUNK))
+        return
+    places, cell_bytes = series
+    cells = raw.view(f"V{cell_bytes}").reshape(-1, places)
+    width = max(1, CHUNK // (BLOCK_STEPS * cell_bytes))
+    for step, place in product(range(0, len(cells), BLOCK_STEPS), range(0, places, width)):
+        yield cells[step : step + BLOCK_STEPS, place : place + width]
+
+
+def _bytes_of(array: Array) -> Array:
+    return array.reshape(-1).view(np.uint8)
