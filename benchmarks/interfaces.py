@@ -49,7 +49,8 @@ if __name__ == "__main__":
         time_command("--help")
         time_command(*first_update, folder / "first", cache=folder / "cache")
         time_command(*first_update, folder / "run")
-        time_command("eval", "flappy")
+        for game in GAME_IDS:
+            time_command("eval", game)
         time_command("watch", "flappy", "--video", folder / "a.mp4")
         time_command("report", folder / "run")
         time_command("export", "flappy", folder / "a.onnx")
