@@ -11,7 +11,7 @@ TASK = TASKS["flappy"]
 RACERS = {
     "pixelq": ("pixelq", "#2563eb"),
     "sb3-tuned": ("Stable-Baselines3, tuned", "#ea580c"),
-    "sb3-zoo": ("Stable-Baselines3, its Atari settings", "#64748b"),
+    "sb3-zoo": ("The same, zoo settings", "#64748b"),
 }
 
 if __name__ == "__main__":
@@ -30,5 +30,5 @@ if __name__ == "__main__":
     axes.set_xlabel("seconds of training on two CPU cores; one line a seed")
     axes.set_title(f"Flappy Bird from pixels: time to the published {TASK.target}", fontsize=11)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=8)
     figure.savefig(Path(__file__).parents[1] / "docs" / "images" / "race.png")
