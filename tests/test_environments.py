@@ -222,6 +222,32 @@ def test_evaluation_does_not_favour_short_episodes(train):
     assert sorted(returns) == [3] * 20 + [5] * 20
 
 
+def test_evaluation_steps_no_copy_that_has_played_its_episodes(train, monkeypatch):
+    agent, steps = train(toys.Counting, 100), []
+    monkeypatch.setattr(
+        toys.Counting, "outcome", lambda env, _: (steps.append(1) or 1, env.time == env.length)
+    )
+    returns = pixelq.evaluate(agent, episodes=40).returns
+    assert len(steps) == source.TRIAL_STEPS + sum(returns)
+
+
+@pytest.mark.parametrize(
+    ("env", "layer"),
+    [
+        ("pixelcopter", {}),
+        ("pixelcopter", {"picture__threshold": "adaptive"}),
+        ("CartPole-v1", {"env__stepping": "parallel", "env__count": 2}),
+        ("Taxi-v4", {}),
+    ],
+)
+def test_retiring_copies_changes_no_result(train, monkeypatch, env, layer):
+    agent = train(env, 1000, **layer)
+    retiring = pixelq.evaluate(agent, episodes=13)
+    for kind in (source.BuiltinEnvs, source.OutsideEnvs):
+        monkeypatch.delattr(kind, "retire")
+    assert pixelq.evaluate(agent, episodes=13) == retiring
+
+
 def test_evaluation_repeats_for_a_seed_and_takes_another_cap(train):
     agent = train("CartPole-v1", 100)
     assert (

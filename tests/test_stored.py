@@ -32,9 +32,13 @@ def test_a_format_1_agent_plays_as_it_did():
     assert pixelq.evaluate(agent).mean_return == pytest.approx(expected["mean_return"], rel=0.3)
 
 
-@pytest.mark.parametrize("name", ["flappy-run", "cartpole-run"])
-def test_a_format_1_run_resumes_with_all_that_it_had(name):
-    run = RunFolder(Path(shutil.copytree(STORED / name, "run")))
+@pytest.mark.parametrize(
+    "stored",
+    sorted(STORED.parent.glob("format-*/*-run")),
+    ids=lambda path: f"{path.parent.name}-{path.name}",
+)
+def test_a_run_of_each_released_format_resumes_with_all_that_it_had(stored):
+    run = RunFolder(Path(shutil.copytree(stored, "run")))
     before = list(run.metrics())
     pixelq.resume("run")
     after = list(run.metrics())

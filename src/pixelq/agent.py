@@ -87,8 +87,6 @@ class Player:
         )
         if memories is not None:
             self._memories[playing] = memories
-        if masks is not None:  # copies that are no longer playing must still act legally
-            self.q_values[~masks] = -np.inf
         self._actions = np.asarray(self.q_values.argmax(1))
         return self._actions
 

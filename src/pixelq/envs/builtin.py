@@ -13,6 +13,7 @@ from pixelq.games.painter import can_draw_straight
 class BuiltinEnvs(Envs):
     def __init__(self, games: GameBatch, preprocessing: Pictures | Features) -> None:
         self.games, self._preprocessing = games, preprocessing
+        self._needed = np.arange(len(games.ended))
 
     def reset(self, seed: int) -> Step:
         self.games.reset(np.random.default_rng(seed))
@@ -26,6 +27,9 @@ class BuiltinEnvs(Envs):
     def receive(self) -> Step:
         return self._step
 
+    def retire(self, copy: int) -> None:
+        self._needed = self._needed[self._needed != copy]
+
     def state(self) -> State:
         return self.games.state()
 
@@ -36,10 +40,19 @@ class BuiltinEnvs(Envs):
         pictures, games = self._preprocessing, self.games
         if isinstance(pictures, Features):
             return games.features()
+        drawn = self._pictures(pictures)
+        if len(drawn) == len(games.ended):
+            return drawn
+        frames = np.zeros((len(games.ended), *pictures.frame_shape), np.uint8)
+        frames[self._needed] = drawn
+        return frames
+
+    def _pictures(self, pictures: Pictures) -> Array:
+        games = self.games
         straight = pictures.threshold != "adaptive" and can_draw_straight(
             games.game.screen, pictures.size
         )
-        drawn = games.draw(pictures.size if straight else None, colour=pictures.planes == 3)
+        drawn = games.draw(pictures.size if straight else None, pictures.planes == 3, self._needed)
         drawn = drawn.reshape(*drawn.shape[:3], pictures.planes)
         if straight:
             return pictures.finish(drawn.transpose(0, 3, 1, 2))

@@ -70,6 +70,9 @@ class Envs(ABC):
     @abstractmethod
     def receive(self) -> Step: ...
 
+    def retire(self, copy: int) -> None:  # noqa: B027
+        """Spare the work for a copy that is needed no more. What it gives then means nothing."""
+
     def state(self) -> State | None:
         """None where the copies cannot be saved."""
         return None

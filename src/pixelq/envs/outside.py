@@ -19,6 +19,7 @@ from pixelq.errors import EnvironmentFailure, PixelqError, describe
 
 Env = gymnasium.Env[Any, Any]
 Info = dict[str, Any]
+IDLE = -1  # in place of an action, for a copy that was retired
 
 
 @contextmanager
@@ -75,6 +76,11 @@ class _Preprocessed(gymnasium.Wrapper[Array, int, Any, Any]):
         return self._interface.preprocessing(observation), self._kept(info)
 
     def step(self, action: int) -> tuple[Array, float, bool, bool, Info]:
+        if action == IDLE:
+            blank = np.zeros(
+                self._interface.preprocessing.frame_shape, self.observation_space.dtype
+            )
+            return blank, 0.0, False, False, {}
         action = int(action) + self._interface.actions.start
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._steps += 1
@@ -102,6 +108,7 @@ class OutsideEnvs(Envs):
             if len({id(copy.unwrapped) for copy in copies}) < len(copies):
                 raise PixelqError("the function must make a new environment each time it is called")
         self._ended = np.zeros(count, np.bool_)
+        self._retired = np.zeros(count, np.bool_)
         self._actions = np.zeros(count, np.int64)
 
     def reset(self, seed: int) -> Step:
@@ -111,10 +118,10 @@ class OutsideEnvs(Envs):
         return Step.opening(frames, info.get("mask"))
 
     def send(self, actions: Array) -> None:
-        self._actions = actions
+        self._actions = np.where(self._retired, IDLE, actions)
         if isinstance(self._envs, AsyncVectorEnv):
             with blaming_the_environment():
-                self._envs.step_async(actions)
+                self._envs.step_async(self._actions)
 
     def receive(self) -> Step:
         with blaming_the_environment():
@@ -128,6 +135,9 @@ class OutsideEnvs(Envs):
         first, self._ended = self._ended, terminated | truncated
         scores = np.where(info["_score"], info["score"], np.nan) if "score" in info else None
         return Step(frames, first, rewards, terminated, truncated, scores, info.get("mask"))
+
+    def retire(self, copy: int) -> None:
+        self._retired[copy] = True
 
     def close(self) -> None:
         try:

@@ -55,10 +55,15 @@ class GameBatch:
         self.ended = dead | truncated
         return points + DEATH_REWARD * dead, dead, truncated
 
-    def draw(self, size: tuple[int, int] | None = None, colour: bool = True) -> Array:
+    def draw(
+        self,
+        size: tuple[int, int] | None = None,
+        colour: bool = True,
+        copies: Array | slice = slice(None),
+    ) -> Array:
         self.game.scene(self._games, self._scenes)
         painter = _painter(self._name, self._background, size or self.game.screen, colour)
-        return painter.draw(self._scenes)
+        return painter.draw(self._scenes[copies])
 
     def draw_with_players_of(self, other: "GameBatch") -> Array:
         """Full frames, with the other batch's birds or copters just behind our own."""

@@ -148,6 +148,8 @@ def play(player: Player, envs: Envs, copies: int, episodes: int, seed: int) -> E
             if quotas[episode.copy]:
                 quotas[episode.copy] -= 1
                 played.append(episode)
+                if not quotas[episode.copy]:
+                    envs.retire(episode.copy)
     return summarise(sorted(played, key=lambda episode: episode.copy))
 
 
