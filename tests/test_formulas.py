@@ -1,13 +1,22 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from pytest import approx
 
 from pixelq.config.settings import ExplorationSettings, LearningSettings, Settings, TargetSettings
 from pixelq.config.sources import preset_path, read_toml
 from pixelq.learning.exploration import Explorer, epsilon_at, minima_passed
+from pixelq.learning.head import Head
 from pixelq.learning.optimiser import Optimiser
-from pixelq.learning.targets import learning_rewards, losses, q_targets, target_interval
+from pixelq.learning.targets import (
+    action_gaps,
+    learning_rewards,
+    losses,
+    q_targets,
+    target_interval,
+)
 from pixelq.training.clock import Counters, Schedules
 from pixelq.training.episodes import Episode, RecentEpisodes
 from pixelq.training.evaluation import summarise
@@ -159,3 +168,19 @@ def test_evaluation_statistics():
     assert (result.mean_score, result.median_score, result.mean_return) == (5, 4, 1.25)
     assert (result.episodes, result.capped, result.score_per_death) == (4, 1, approx(20 / 3))
     assert result.score_interval == approx((5 - 5.512, 5 + 5.512), abs=1e-3)  # 3.182 * sqrt(3)
+
+
+@given(st.integers(21, 1024), st.floats(-1000, 1000))
+def test_a_targets_chances_have_the_target_as_their_mean(bins, target):
+    head = Head(1, 2, dueling=False, bins=bins)
+    chances = head.chances(torch.tensor([target]))
+    assert chances.min() >= -1e-7
+    assert chances.sum().item() == approx(1, abs=1e-4)
+    mean = head.values(chances.clamp(min=0).log()).item()
+    assert mean == approx(np.clip(target, -100, 100), rel=1e-3, abs=1e-3)
+
+
+def test_gaps_are_to_the_best_allowed_action_and_at_most_one():
+    q_values, taken = torch.tensor([[0.5, 0.25, 3]] * 3), torch.tensor([[0.25], [0.25], [3]])
+    masks = torch.tensor([[True, True, False], [True] * 3, [True] * 3])
+    assert action_gaps(q_values, taken, masks).tolist() == [[0.25], [1], [0]]

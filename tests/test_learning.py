@@ -29,6 +29,8 @@ def q_values(agent, observation, *mask):
         {"target__update": "none", "network__dueling": False, "learning__optimiser": "adam"},
         {"target__update": "dynamic", "target__interval": 100, "target__slope": 100},
         {"network__kind": "recurrent", "replay__sequence": 4, "learning__double": True},
+        {"network__bins": 51},
+        {"network__bins": 21, "network__kind": "recurrent", "network__dueling": False},
     ],
     ids=str,
 )
@@ -40,14 +42,23 @@ def test_a_corridors_q_values(train, variant):
         assert agent.q_values.tolist() == approx([0, 0.5 ** (3 - cell)], abs=0.03)
 
 
+@pytest.mark.parametrize("bins", [0, 51])
+def test_the_gap_widens_by_one_over_one_minus_its_share(train, bins):
+    settings = {"learning__gap": 0.5, "network__bins": bins, "exploration__end": 0.5}
+    agent = train(partial(toys.Bandit, [0.8, 1, 0.9]), 8000, **settings)
+    assert q_values(agent, 0) == approx([0.6, 1, 0.8], abs=0.03)
+
+
 def test_q_values_from_pixels(train):
     agent = train(toys.PictureCue, 6000)
     assert q_values(agent, toys.lit_half(0)) == approx([1, 0], abs=0.05)
     assert q_values(agent, toys.lit_half(1)) == approx([0, 1], abs=0.05)
 
 
-def test_a_time_limit_is_not_a_death(train):
-    agent = train(lambda: TimeLimit(toys.Endless(), 5), 20_000, learning__discount=0.9)
+@pytest.mark.parametrize("bins", [0, 51])
+def test_a_time_limit_is_not_a_death(train, bins):
+    settings = {"learning__discount": 0.9, "network__bins": bins}
+    agent = train(lambda: TimeLimit(toys.Endless(), 5), 20_000, **settings)
     assert max(q_values(agent, 0)) == approx(10, abs=0.3)
 
 
@@ -59,8 +70,10 @@ def test_the_larger_reward_wins_at_any_scale(train, scale):
 
 
 @pytest.mark.parametrize(("chance", "best"), [(0.05, 0), (0.2, 1)])
-def test_a_rare_jackpot_is_worth_its_expectation(train, chance, best):
-    assert train(partial(toys.Bandit, [1, 10], [1, chance]), 10_000).act(0) == best
+@pytest.mark.parametrize("bins", [0, 51])
+def test_a_rare_jackpot_is_worth_its_expectation(train, chance, best, bins):
+    bandit = partial(toys.Bandit, [1, 10], [1, chance])
+    assert train(bandit, 10_000, network__bins=bins).act(0) == best
 
 
 def test_actions_may_start_anywhere(train):

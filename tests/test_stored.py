@@ -16,7 +16,8 @@ import torch
 import pixelq
 from pixelq import PixelqError
 from pixelq.config.sources import combine
-from pixelq.runs.folder import RunFolder
+from pixelq.runs.folder import RunFolder, read_settings_file
+from pixelq.training.plan import make_plan
 
 STORED = Path(__file__).parent / "data" / "format-1"
 AGENT = STORED / "pixelcopter.safetensors"
@@ -54,6 +55,12 @@ def test_a_format_1_runs_settings_keep_their_meaning_as_a_config():
     assert (again.learning.settle, again.learning.narrow_boost) == (0, False)
 
 
+def test_a_format_2_runs_settings_keep_their_meaning_as_a_config_for_atari():
+    stored = read_settings_file(STORED.parent / "format-2/flappy-run/settings.toml")
+    settings = make_plan("ALE/Pong-v5", "fast", [stored]).settings
+    assert (settings.network.bins, settings.learning.gap, settings.learning.settle) == (0, 0, 3000)
+
+
 def edited_agent(changes, spoil=lambda weights: None):
     with safetensors.safe_open(AGENT, "pt") as file:
         header = combine(json.loads(file.metadata()["pixelq"]), changes)
@@ -75,7 +82,7 @@ class Trap:
         (lambda: Path("agent").write_bytes(AGENT.read_bytes()[:-9]), "cut short"),
         (lambda: Path("agent").touch(), "not an agent file"),
         (lambda: safetensors.torch.save_file({"a": torch.ones(1)}, "agent"), "not a pixelq agent"),
-        (lambda: edited_agent({"format": 2}), "newer than this pixelq"),
+        (lambda: edited_agent({"format": 3}), "newer than this pixelq"),
         (lambda: edited_agent({"format": "1"}), "no valid format version"),
         (lambda: edited_agent({"network.dense": [10**9]}), "network.dense"),
         (
@@ -125,7 +132,7 @@ def test_a_file_cannot_have_a_module_imported(monkeypatch, tmp_path):
 
 def test_a_run_of_a_newer_format_is_refused():
     settings = shutil.copytree(STORED / "flappy-run", Path("run")) / "settings.toml"
-    settings.write_text(settings.read_text().replace("format = 1", "format = 3"))
+    settings.write_text(settings.read_text().replace("format = 1", "format = 4"))
     with pytest.raises(PixelqError, match="newer than this pixelq"):
         pixelq.resume("run")
 

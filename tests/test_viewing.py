@@ -235,9 +235,10 @@ def test_tensorboard_gets_every_row(cli):
         ("pixelcopter", {"network__kind": "recurrent"}),
         ("pixelcopter", {"network__kind": "pooled", "picture__colour": True}),
         ("Blackjack-v1", {}),
+        ("pixelcopter", {"network__bins": 51}),
         ("CartPole-v1", {"network__frames": 3}),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_onnx_gives_the_same_actions(train, cli, env, settings):
     agent = pixelq.load(env) if env == "flappy" else train(env, 1500, **settings)

@@ -9,6 +9,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from pixelq.config.section import Section
 
 DEFAULT_SECONDS = 120
+FEWEST_BINS = 21
 # These take features too. Their operations are too short for PyTorch's threads, or for a GPU.
 SMALL_NETWORKS = ("rows", "small", "recurrent")
 
@@ -102,10 +103,19 @@ class NetworkSettings(Section):
     """Normalise the first dense layer's output."""
     dueling: bool = True
     """Learn a state's value and each action's advantage separately."""
+    bins: int = Field(default=0, ge=0, le=1024)
+    """Learn each value as chances over this many bins, from -100 to 100. 0: as one number."""
     whiten: bool = True
     """Centre and decorrelate pixels, or standardise features. Off: pixels are scaled to 0..1."""
     init: Literal["default", "normal"] = "default"
     """Initial weights: PyTorch's, or normal with deviation 0.01."""
+
+    @field_validator("bins")
+    @classmethod
+    def _are_enough(cls, bins: int) -> int:
+        if 0 < bins < FEWEST_BINS:
+            raise ValueError(f"should be 0, or at least {FEWEST_BINS}")
+        return bins
 
 
 class ReplaySettings(Section):
@@ -135,7 +145,9 @@ class LearningSettings(Section):
     steps_per_update: float = Field(default=96, ge=0.01, le=1e6)
     """Environment steps for each update."""
     loss: Literal["huber", "l2"] = "huber"
-    """Huber's, with threshold 1, or the squared error."""
+    """Huber's, with threshold 1, or the squared error. `network.bins` brings its own loss."""
+    gap: float = Field(default=0, ge=0, lt=1)
+    """Lower each action's target by this share of its gap to the best, so that that stands out."""
     optimiser: Literal["soap", "adam"] = "soap"
     """`soap` is Adam in the eigenbasis of each layer's gradient covariance."""
     weight_decay: float = Field(default=0.3, ge=0, le=1)
@@ -231,6 +243,14 @@ class Settings(Section):
             raise ValueError(
                 "learning.double needs a target network: change target.update from 'none', "
                 "or set learning.double = false"
+            )
+        if self.network.bins and self.learning.rewards == "raw":
+            raise ValueError(
+                "learning.rewards = 'raw' needs network.bins = 0: bins hold values only up to 100"
+            )
+        if self.network.bins and self.learning.loss == "l2":
+            raise ValueError(
+                "learning.loss = 'l2' needs network.bins = 0: bins have their own loss"
             )
         if self.sequence > self.learning.batch:
             raise ValueError("replay.sequence must not exceed learning.batch")

@@ -18,7 +18,7 @@ from pixelq.errors import PixelqError
 from pixelq.learning.device import sent
 from pixelq.learning.network import QNetwork
 from pixelq.learning.optimiser import Optimiser, split_like
-from pixelq.learning.targets import losses, q_targets
+from pixelq.learning.targets import action_gaps, losses, q_targets
 from pixelq.replay.buffer import Batch, Replay
 
 Result = TypeVar("Result")
@@ -32,6 +32,7 @@ class Update(NamedTuple):
 class DensePass(NamedTuple):
     loss: Tensor
     predicted: Tensor
+    targets: Tensor
     gradients: Sequence[Tensor]
     encoded: Tensor
     encoded_gradient: Sequence[Tensor]  # empty if the encoder has nothing to learn
@@ -97,8 +98,7 @@ class Learner:
         if self._settings.rewards == "scaled" and largest > self._largest_reward:
             if self._largest_reward:  # what was learned stays true in the new unit
                 for network in self._networks.values():
-                    for parameter in network.head.parameters():
-                        parameter.data *= self._largest_reward / largest
+                    network.head.change_unit(self._largest_reward / largest)
             self._largest_reward = largest
 
     def copy_to_target(self) -> None:
@@ -141,7 +141,7 @@ class Learner:
             unfinished.callback(targets.cancel)  # frees the helper if there are none to wait for
             targets.set_result(self._targets(replay, batch))
             meanwhile()
-            loss, predicted, gradients, *_ = dense()
+            loss, predicted, learned_targets, gradients, *_ = dense()
             self._optimiser.find_step(gradients, self.updates + 1, len(self._encoder_parameters))
             encoder()
 
@@ -149,7 +149,7 @@ class Learner:
         self._optimiser.take_step(rate, self.updates)
         span = min(self._settings.average, 1 + self.updates // 10)
         self._weights["average"].lerp_(self._weights["online"], 1 / max(span, 1))
-        return loss, predicted, targets.result()
+        return loss, predicted, learned_targets
 
     @torch.no_grad()
     def _targets(self, replay: Replay, batch: Batch) -> Tensor:
@@ -172,25 +172,40 @@ class Learner:
 
     def _dense_pass(self, replay: Replay, batch: Batch, targets: Callable[[], Tensor]) -> DensePass:
         """Forwards through the whole network, and backwards as far as the encoder."""
-        stacks, past_actions, memories = self.online.tensors(replay.inputs(batch))
+        inputs = replay.inputs(batch)
+        stacks, past_actions, memories = self.online.tensors(inputs)
         self.online.encoder.observe(stacks)
         if self._has_modes:
             self.online.train()
         encoded = self.online.encoder(stacks)
-        q_values = self.online.after_encoder(encoded, past_actions, memories)[0]
+        outputs = self.online.after_encoder(encoded, past_actions, memories)[0]
         if self._has_modes:
             self.online.eval()
-        predicted = q_values.gather(1, self._tensor(batch.actions.reshape(-1, 1))).view(
-            batch.actions.shape
-        )
-        weights = self._tensor((batch.weights / batch.weights.size).astype(np.float32))
-        loss = (losses(self._settings.loss, predicted, targets()) * weights).sum()
+        loss, predicted, aims = self._loss(outputs, batch, inputs.masks, targets)
         wanted = self._dense_parameters + [encoded] * encoded.requires_grad
         gradients = torch.autograd.grad(loss, wanted, materialize_grads=True)
         count = len(self._dense_parameters)
         return DensePass(
-            loss.detach(), predicted.detach(), gradients[:count], encoded, gradients[count:]
+            loss.detach(), predicted, aims, gradients[:count], encoded, gradients[count:]
         )
+
+    def _loss(
+        self, outputs: Tensor, batch: Batch, masks: Array | None, targets: Callable[[], Tensor]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The loss, and the values and targets that it compares."""
+        head, settings = self.online.head, self._settings
+        actions = self._tensor(batch.actions.reshape(-1, *[1] * (outputs.ndim - 1)))
+        bins = outputs.shape[2:]
+        taken = outputs.gather(1, actions.expand(-1, 1, *bins)).view(*batch.actions.shape, *bins)
+        predicted = head.values(taken.detach())
+        weights = self._tensor((batch.weights / batch.weights.size).astype(np.float32))
+        aims = targets()
+        if settings.gap:
+            allowed = None if masks is None else self._tensor(masks)
+            gaps = action_gaps(head.values(outputs.detach()), predicted, allowed)
+            aims = aims - settings.gap * gaps
+        each = head.cross_entropies(taken, aims) if bins else losses(settings.loss, taken, aims)
+        return (each * weights).sum(), predicted, aims
 
     def _encoder_pass(self, dense: DensePass) -> None:
         if dense.encoded_gradient:

@@ -12,6 +12,7 @@ from pixelq.arrays import Array
 from pixelq.config.settings import NetworkSettings
 from pixelq.learning.device import sent
 from pixelq.learning.encoders import CustomEncoder, make_encoder, tile_for
+from pixelq.learning.head import Head
 from pixelq.learning.layers import Dense
 from pixelq.replay.history import InputLayout, Inputs
 
@@ -55,8 +56,7 @@ class QNetwork(nn.Module):
         self.norm = nn.LayerNorm(first_width) if settings.layer_norm else nn.Identity()
         self.memory = nn.GRUCell(first_width, first_width) if self.layout.memory else None
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(settings.dense))
-        self.dueling = settings.dueling
-        self.head = nn.Linear(last_width, actions + settings.dueling)
+        self.head = Head(last_width, actions, settings.dueling, settings.bins)
         if settings.init == "normal":
             self._initialise_normally()
         self.eval()
@@ -65,11 +65,13 @@ class QNetwork(nn.Module):
         self, stacks: Tensor, past_actions: Tensor, memories: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
         """Q-values and new memories. With fewer memories than stacks, stacks are sequences."""
-        return self.after_encoder(self.encoder(stacks), past_actions, memories)
+        outputs, memories = self.after_encoder(self.encoder(stacks), past_actions, memories)
+        return self.head.values(outputs), memories
 
     def after_encoder(
         self, values: Tensor, past_actions: Tensor, memories: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
+        """The head's outputs and new memories."""
         if self.layout.past_actions:
             values = torch.cat([values, past_actions], 1)
         values = self.norm(self.first(values).float()).relu()
@@ -82,11 +84,7 @@ class QNetwork(nn.Module):
             values = values + torch.stack(recalled, 1).flatten(0, 1)
         for layer in self.hidden:
             values = layer(values).relu_()
-        values = self.head(values)
-        if self.dueling:
-            value, advantages = values.split([1, self.layout.actions], 1)
-            values = advantages + (value - advantages.mean(1, keepdim=True))
-        return values, memories
+        return self.head(values), memories
 
     def tensors(self, inputs: Inputs) -> Tensors:
         device = self.head.weight.device

@@ -18,6 +18,13 @@ def q_targets(
     return returns + discounts * values.gather(-1, choosing.argmax(-1, keepdim=True)).squeeze(-1)
 
 
+def action_gaps(q_values: Tensor, taken: Tensor, masks: Tensor | None) -> Tensor:
+    """How far the value of each action taken falls short of the best allowed one's."""
+    if masks is not None:
+        q_values = q_values.masked_fill(~masks, -torch.inf)
+    return (q_values.amax(-1).view_as(taken) - taken).clamp(0, 1)
+
+
 def losses(kind: str, predicted: Tensor, targets: Tensor) -> Tensor:
     loss = functional.huber_loss if kind == "huber" else functional.mse_loss
     return loss(predicted, targets, reduction="none")

@@ -13,7 +13,7 @@ from pixelq.errors import PixelqError, describe
 from pixelq.files import cannot, check_version, replacing
 from pixelq.learning.encoders import CustomEncoder
 
-FORMAT = 1
+FORMAT = 2  # format 1 lacks network.bins, and its default is what those agents have
 HEADER_KEY = "pixelq"
 Weights = dict[str, Tensor]
 

@@ -20,8 +20,12 @@ from pixelq.errors import PixelqError
 from pixelq.files import UNFINISHED, cannot, check_version, write_text
 from pixelq.runs.checkpoint import DamagedCheckpoint, open_checkpoint, write_checkpoint
 
-FORMAT = 2
-BEFORE_FORMAT_2 = {"learning": {"settle": 0, "narrow_boost": False}}
+FORMAT = 3
+# The settings that each format brought, with the values that older runs had in effect.
+ADDED = {
+    2: {"learning.settle": 0, "learning.narrow_boost": False},
+    3: {"network.bins": 0, "learning.gap": 0},
+}
 SETTINGS, METRICS, EVALUATION, LOCK = "settings.toml", "metrics.jsonl", "evaluation.json", ".lock"
 BEST, LATEST, START = "best.safetensors", "latest.safetensors", "start.safetensors"
 LONGEST_ROW = 4096
@@ -59,7 +63,7 @@ def read_settings_file(path: Path) -> dict[str, Any]:
     """A settings file that a user or a run wrote. The latter carries a format version."""
     values = read_toml(path)
     check_version(path, version := values.pop("format", FORMAT), FORMAT)
-    return combine(BEFORE_FORMAT_2, values) if version < 2 else values
+    return combine(*(ADDED[later] for later in range(version + 1, FORMAT + 1)), values)
 
 
 @contextmanager

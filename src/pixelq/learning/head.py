@@ -1,0 +1,65 @@
+"""The network's last layer: each action's value, as one number or as chances over bins."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+# Bins are evenly spaced in asinh(value / KNEE): alike up to about KNEE, and ever wider beyond.
+KNEE, LARGEST_VALUE = 2.0, 100.0
+BLUR = 0.75  # the deviation, in bins, of the Gaussian that a target is spread into
+MARGIN = 3  # bins beyond the largest value, which hold that Gaussian's tail
+PRIOR_SLOPE = 5.0
+
+
+class Head(nn.Linear):
+    """Gives [item, action] values or, with bins, [item, action, bin] logits.
+
+    Learning the latter by cross-entropy is HL-Gauss (Imani and White, 2018).
+    """
+
+    edges: Tensor
+    centres: Tensor
+    prior: Tensor
+
+    def __init__(self, inputs: int, actions: int, dueling: bool, bins: int) -> None:
+        super().__init__(inputs, (actions + dueling) * max(bins, 1))
+        self.actions, self.dueling, self.bins = actions, dueling, bins
+        if bins:
+            self._width = math.asinh(LARGEST_VALUE / KNEE) / (bins / 2 - MARGIN)
+            edges = (torch.arange(bins + 1, device="cpu") - bins / 2) * self._width
+            middles = edges[1:] - self._width / 2
+            # Blurring, and rounding to a bin, raise the mean of a sinh by exactly these factors.
+            half = self._width / 2
+            inflation = math.exp((BLUR * self._width) ** 2 / 2) * math.sinh(half) / half
+            self.register_buffer("edges", edges, persistent=False)
+            self.register_buffer("centres", KNEE * middles.sinh() / inflation, persistent=False)
+            # Without it, the untrained chances of the far bins would swamp the values.
+            self.register_buffer("prior", -PRIOR_SLOPE * middles.cosh().log(), persistent=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        outputs: Tensor = super().forward(features)
+        if self.bins:
+            outputs = outputs.unflatten(1, (-1, self.bins)) + self.prior
+        if self.dueling:
+            value, advantages = outputs.split([1, self.actions], 1)
+            outputs = advantages + (value - advantages.mean(1, keepdim=True))
+        return outputs
+
+    def values(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(-1) @ self.centres if self.bins else outputs
+
+    def chances(self, targets: Tensor) -> Tensor:
+        """[..., bin] chances whose mean is the target."""
+        places = (targets.clamp(-LARGEST_VALUE, LARGEST_VALUE) / KNEE).asinh()
+        distances = (self.edges - places[..., None]) / (BLUR * self._width)
+        return (distances / math.sqrt(2)).erf().diff() / 2
+
+    def cross_entropies(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return -(logits.log_softmax(-1) * self.chances(targets)).sum(-1)
+
+    def change_unit(self, factor: float) -> None:
+        """Multiply the values. Chances cannot follow, and learn the new unit instead."""
+        if not self.bins:
+            for parameter in self.parameters():
+                parameter.data *= factor
