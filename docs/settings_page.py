@@ -64,4 +64,6 @@ def _allowed(schema: dict[str, Any]) -> str:
     lowest = (
         f"{schema['minimum']:g}" if "minimum" in schema else f"over {schema['exclusiveMinimum']:g}"
     )
+    if "exclusiveMaximum" in schema:
+        return f"{lowest} to under {schema['exclusiveMaximum']:g}"
     return f"{lowest} to {schema['maximum']:g}" if "maximum" in schema else f"from {lowest}"

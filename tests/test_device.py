@@ -33,7 +33,7 @@ def test_pictures_kept_on_the_device_change_nothing(train, monkeypatch, kind):
 def test_a_step_reads_nothing_back_and_mixes_no_devices(kind, bins):
     """Tensors on the meta device have no values, so reading one raises."""
     layer = {"network.kind": kind, "learning.double": True, "replay.capacity": 20_000}
-    layer |= {"network.bins": bins, "learning.gap": 0.5}
+    layer |= {"network.bins": bins, "learning.gap": 0.5, "learning.rewards": "sign"}
     plan, meta = make_plan("flappy", "fast", [layer, {"budget.steps": 3000}]), torch.device("meta")
     with open_session(plan, None) as session:
         list(session.trainer.run())

@@ -313,6 +313,13 @@ def test_atari_trains_and_evaluates(train):
     assert agent.description.interface.action_repeat == 4
 
 
+@pytest.mark.parametrize(("bins", "rewards"), [(0, "scaled"), (51, "sign")])
+def test_a_starting_agent_keeps_its_kind_of_rewards(train, bins, rewards):
+    start = train("ALE/Pong-v5", 10, env__count=1, network__bins=bins, learning__rewards=rewards)
+    plan = make_plan("ALE/Pong-v5", "fast", [{"replay.capacity": 5000}], start=start)
+    assert (plan.settings.network.bins, plan.settings.learning.rewards) == (bins, rewards)
+
+
 def test_a_missing_atari_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ale_py", None)
     monkeypatch.setattr(source.gymnasium, "registry", {})

@@ -14,6 +14,8 @@ import pixelq
 from pixelq.runs.folder import RunFolder
 from pixelq.training.seeds import Use, derived
 
+BINS = {"network__bins": 51, "learning__rewards": "sign"}
+
 
 def q_values(agent, observation, *mask):
     agent.reset()
@@ -29,8 +31,8 @@ def q_values(agent, observation, *mask):
         {"target__update": "none", "network__dueling": False, "learning__optimiser": "adam"},
         {"target__update": "dynamic", "target__interval": 100, "target__slope": 100},
         {"network__kind": "recurrent", "replay__sequence": 4, "learning__double": True},
-        {"network__bins": 51},
-        {"network__bins": 21, "network__kind": "recurrent", "network__dueling": False},
+        BINS,
+        BINS | {"network__bins": 21, "network__kind": "recurrent", "network__dueling": False},
     ],
     ids=str,
 )
@@ -42,11 +44,26 @@ def test_a_corridors_q_values(train, variant):
         assert agent.q_values.tolist() == approx([0, 0.5 ** (3 - cell)], abs=0.03)
 
 
-@pytest.mark.parametrize("bins", [0, 51])
-def test_the_gap_widens_by_one_over_one_minus_its_share(train, bins):
-    settings = {"learning__gap": 0.5, "network__bins": bins, "exploration__end": 0.5}
-    agent = train(partial(toys.Bandit, [0.8, 1, 0.9]), 8000, **settings)
-    assert q_values(agent, 0) == approx([0.6, 1, 0.8], abs=0.03)
+@pytest.mark.parametrize("head", [{}, BINS], ids=["plain", "bins"])
+def test_a_gap_of_one_half_doubles_the_best_actions_lead(train, head):
+    settings = {"learning__gap": 0.5, "learning__discount": 0.8, "exploration__end": 0.5} | head
+    agent = train(toys.Corridor, 8000, replay__n_step=1, **settings)
+    for cell in range(4):
+        agent.act(cell)
+        assert agent.q_values[1] == approx(0.8 ** (3 - cell), abs=0.04)
+        assert agent.q_values[0] == approx(-min(0.8 ** (3 - cell), 0.5), abs=0.04)
+
+
+def test_bins_learn_the_mean_of_a_chancy_reward(train):
+    bandit = partial(toys.Bandit, [1, -1], [0.3, 0.6])
+    agent = train(bandit, 12_000, exploration__start=1, exploration__end=1, **BINS)
+    assert q_values(agent, 0) == approx([0.3, -0.6], abs=0.06)
+
+
+def test_values_that_outgrow_the_bins_are_warned_of(train):
+    settings = {"learning__discount": 1, "replay__n_step": 50, "target__interval": 100} | BINS
+    with pytest.warns(UserWarning, match="nearing 100"):
+        train(toys.Endless, 5000, **settings)
 
 
 def test_q_values_from_pixels(train):
@@ -55,9 +72,9 @@ def test_q_values_from_pixels(train):
     assert q_values(agent, toys.lit_half(1)) == approx([0, 1], abs=0.05)
 
 
-@pytest.mark.parametrize("bins", [0, 51])
-def test_a_time_limit_is_not_a_death(train, bins):
-    settings = {"learning__discount": 0.9, "network__bins": bins}
+@pytest.mark.parametrize("head", [{}, BINS], ids=["plain", "bins"])
+def test_a_time_limit_is_not_a_death(train, head):
+    settings = {"learning__discount": 0.9} | head
     agent = train(lambda: TimeLimit(toys.Endless(), 5), 20_000, **settings)
     assert max(q_values(agent, 0)) == approx(10, abs=0.3)
 
@@ -70,10 +87,8 @@ def test_the_larger_reward_wins_at_any_scale(train, scale):
 
 
 @pytest.mark.parametrize(("chance", "best"), [(0.05, 0), (0.2, 1)])
-@pytest.mark.parametrize("bins", [0, 51])
-def test_a_rare_jackpot_is_worth_its_expectation(train, chance, best, bins):
-    bandit = partial(toys.Bandit, [1, 10], [1, chance])
-    assert train(bandit, 10_000, network__bins=bins).act(0) == best
+def test_a_rare_jackpot_is_worth_its_expectation(train, chance, best):
+    assert train(partial(toys.Bandit, [1, 10], [1, chance]), 10_000).act(0) == best
 
 
 def test_actions_may_start_anywhere(train):

@@ -235,7 +235,7 @@ def test_tensorboard_gets_every_row(cli):
         ("pixelcopter", {"network__kind": "recurrent"}),
         ("pixelcopter", {"network__kind": "pooled", "picture__colour": True}),
         ("Blackjack-v1", {}),
-        ("pixelcopter", {"network__bins": 51}),
+        ("pixelcopter", {"network__bins": 51, "learning__rewards": "sign"}),
         ("CartPole-v1", {"network__frames": 3}),
     ],
     ids=range(6),

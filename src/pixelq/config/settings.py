@@ -104,7 +104,7 @@ class NetworkSettings(Section):
     dueling: bool = True
     """Learn a state's value and each action's advantage separately."""
     bins: int = Field(default=0, ge=0, le=1024)
-    """Learn each value as chances over this many bins, from -100 to 100. 0: as one number."""
+    """Learn values within ±100 as chances over 21 or more bins. Needs rewards `sign` or `lin`."""
     whiten: bool = True
     """Centre and decorrelate pixels, or standardise features. Off: pixels are scaled to 0..1."""
     init: Literal["default", "normal"] = "default"
@@ -147,7 +147,7 @@ class LearningSettings(Section):
     loss: Literal["huber", "l2"] = "huber"
     """Huber's, with threshold 1, or the squared error. `network.bins` brings its own loss."""
     gap: float = Field(default=0, ge=0, lt=1)
-    """Lower each action's target by this share of its gap to the best, so that that stands out."""
+    """Lower each action's target by this share of its gap to the best, which then stands out."""
     optimiser: Literal["soap", "adam"] = "soap"
     """`soap` is Adam in the eigenbasis of each layer's gradient covariance."""
     weight_decay: float = Field(default=0.3, ge=0, le=1)
@@ -244,13 +244,16 @@ class Settings(Section):
                 "learning.double needs a target network: change target.update from 'none', "
                 "or set learning.double = false"
             )
-        if self.network.bins and self.learning.rewards == "raw":
+        # Bins cover a fixed range, so the rewards' unit must be known and must not change.
+        if self.network.bins and self.learning.rewards not in ("sign", "lin"):
             raise ValueError(
-                "learning.rewards = 'raw' needs network.bins = 0: bins hold values only up to 100"
+                "network.bins needs learning.rewards = 'sign' or 'lin': choose one, "
+                "or set network.bins = 0"
             )
         if self.network.bins and self.learning.loss == "l2":
             raise ValueError(
-                "learning.loss = 'l2' needs network.bins = 0: bins have their own loss"
+                "network.bins has its own loss: leave learning.loss at 'huber', "
+                "or set network.bins = 0"
             )
         if self.sequence > self.learning.batch:
             raise ValueError("replay.sequence must not exceed learning.batch")

@@ -71,7 +71,7 @@ class Envs(ABC):
     def receive(self) -> Step: ...
 
     def retire(self, copy: int) -> None:  # noqa: B027
-        """Spare the work for a copy that is needed no more. What it gives then means nothing."""
+        """Spare the work for a copy that is never needed again. What it gives means nothing."""
 
     def state(self) -> State | None:
         """None where the copies cannot be saved."""

@@ -57,9 +57,3 @@ class Head(nn.Linear):
 
     def cross_entropies(self, logits: Tensor, targets: Tensor) -> Tensor:
         return -(logits.log_softmax(-1) * self.chances(targets)).sum(-1)
-
-    def change_unit(self, factor: float) -> None:
-        """Multiply the values. Chances cannot follow, and learn the new unit instead."""
-        if not self.bins:
-            for parameter in self.parameters():
-                parameter.data *= factor

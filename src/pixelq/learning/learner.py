@@ -1,6 +1,7 @@
 """The one learner. Every variant is an option of its update."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack
@@ -16,6 +17,7 @@ from pixelq.arrays import Array, State, fill
 from pixelq.config.settings import Settings
 from pixelq.errors import PixelqError
 from pixelq.learning.device import sent
+from pixelq.learning.head import LARGEST_VALUE
 from pixelq.learning.network import QNetwork
 from pixelq.learning.optimiser import Optimiser, split_like
 from pixelq.learning.targets import action_gaps, losses, q_targets
@@ -86,6 +88,9 @@ class Learner:
             self._weights["online"], parameters, settings.learning, precision
         )
         self._helper = helper
+        self._may_outgrow_bins = (
+            settings.network.bins > 0 and settings.learning.discount > 1 - 1 / LARGEST_VALUE
+        )
         self.updates = 0
         self._largest_reward = 0.0
 
@@ -98,7 +103,8 @@ class Learner:
         if self._settings.rewards == "scaled" and largest > self._largest_reward:
             if self._largest_reward:  # what was learned stays true in the new unit
                 for network in self._networks.values():
-                    network.head.change_unit(self._largest_reward / largest)
+                    for parameter in network.head.parameters():
+                        parameter.data *= self._largest_reward / largest
             self._largest_reward = largest
 
     def copy_to_target(self) -> None:
@@ -121,6 +127,13 @@ class Learner:
             raise PixelqError(
                 f"the loss became {loss} in update {self.updates:,}; "
                 "lower learning.rate, or set learning.rewards = 'scaled'"
+            )
+        if self._may_outgrow_bins and abs(predicted).max() > 0.9 * LARGEST_VALUE:
+            self._may_outgrow_bins = False
+            warnings.warn(
+                f"values are nearing {LARGEST_VALUE:g}, where network.bins cuts them off; "
+                "lower learning.discount, or set network.bins = 0",
+                stacklevel=1,
             )
         real = batch.weights > 0
         replay.reprioritise(batch.starts, (abs(predicted - targets) * real).max(1))

@@ -130,7 +130,11 @@ def _kind(source: EnvSource) -> str:
 
 
 def _inherited(start: Description) -> Layer:
-    return {"network": start.network.model_dump(), "picture": start.picture.model_dump()}
+    return {
+        "network": start.network.model_dump(),
+        "picture": start.picture.model_dump(),
+        "learning.rewards": "sign" if start.network.bins else "scaled",
+    }
 
 
 def _check_fit(start: Agent, plan: Plan) -> None:
