@@ -81,13 +81,14 @@ class Games(VecEnv):
 class SmallNetwork(BaseFeaturesExtractor):
     """Sees the newest frame and the differences between frames, each near unit range."""
 
-    def __init__(self, space):
-        super().__init__(space, 128)
+    def __init__(self, space, channels, dense):
+        super().__init__(space, dense)
         depth, height, width = space.shape
         cells = ((height // 4 - 1) // 2) * ((width // 4 - 1) // 2)
         self.layers = nn.Sequential(
-            *(nn.Conv2d(depth, 16, 4, 4), nn.ReLU(), nn.Conv2d(16, 16, 3, 2), nn.ReLU()),
-            *(nn.Flatten(), nn.Linear(16 * cells, 128), nn.LayerNorm(128), nn.ReLU()),
+            *(nn.Conv2d(depth, channels, 4, 4), nn.ReLU()),
+            *(nn.Conv2d(channels, channels, 3, 2), nn.ReLU()),
+            *(nn.Flatten(), nn.Linear(channels * cells, dense), nn.LayerNorm(dense), nn.ReLU()),
         ).to(memory_format=torch.channels_last)
 
     def forward(self, stacks):
@@ -97,10 +98,12 @@ class SmallNetwork(BaseFeaturesExtractor):
         return self.layers(inputs.permute(0, 3, 1, 2))
 
 
-# Picture size, frames, games, episode limit, Adam's rate, the schedules' steps, and DQN's options.
+# Picture size, frames, games, episode limit, Adam's rate, the schedules' steps, the network's
+# widths, and DQN's options.
 TUNED = {
     "flappy": (
         *((64, 32), 2, 64, 500, 1e-3, 1_000_000),
+        {"channels": 16, "dense": 128},
         {
             "learning_starts": 10_000,
             "gamma": 0.98,
@@ -114,13 +117,14 @@ TUNED = {
     # pixelq's Atari settings, with a learning rate that suits Adam.
     "ALE/Pong-v5": (
         *((64, 48), 3, 32, 0, 7e-4, 1_000_000),
+        {"channels": 32, "dense": 256},
         {
             "learning_starts": 5_000,
             "gamma": 0.99,
-            "n_steps": 5,
+            "n_steps": 3,
             "target_update_interval": 1600,
             "exploration_final_eps": 0.005,
-            "exploration_fraction": 0.035,
+            "exploration_fraction": 0.025,
         },
     ),
 }
@@ -128,7 +132,7 @@ TUNED = {
 
 def tuned(task, seed):
     """Every advantage that it can take: a small picture and network, many games, n-step returns."""
-    size, depth, count, limit, rate, steps, options = TUNED[task.env]
+    size, depth, count, limit, rate, steps, widths, options = TUNED[task.env]
     picture = PictureSettings(size=size)
     model = DQN(
         "CnnPolicy",
@@ -139,6 +143,7 @@ def tuned(task, seed):
         train_freq=1,
         policy_kwargs={
             "features_extractor_class": SmallNetwork,
+            "features_extractor_kwargs": widths,
             "net_arch": [128],
             "optimizer_kwargs": {"fused": True},
         },

@@ -14,7 +14,8 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Te
 import pixelq
 from pixelq import PixelqError
 from pixelq.config.settings import PictureSettings
-from pixelq.envs import source
+from pixelq.envs import atari, source
+from pixelq.envs.interface import Step
 from pixelq.envs.pictures import Pictures, is_picture
 from pixelq.training.plan import make_plan
 from pixelq.training.session import open_session
@@ -279,6 +280,29 @@ def test_atari_scores_are_unclipped_and_per_game():
     assert sum(step.life_lost[0] for step in steps[1:]) >= 2
     assert sum(step.first[0] for step in steps) == 1
     assert max(step.rewards[0] for step in steps) >= 10
+
+
+def test_a_stuck_atari_game_is_cut_and_starts_again_alone(monkeypatch):
+    def play():
+        plan = make_plan("ALE/Breakout-v5", "fast", [{"replay.capacity": 5000}])
+        envs, random = plan.source.open(plan.interface, 2, cores=1), np.random.default_rng(3)
+        steps = [envs.reset(0)]
+        for time in range(400):
+            # The first copy loses a life and never serves again; the second plays.
+            envs.send(np.array([time < 5, random.integers(4)], np.int64))
+            steps.append(envs.receive())
+        return Step(*map(np.array, zip(*(step[:5] for step in steps), strict=True)))
+
+    patient = play()
+    monkeypatch.setattr(atari, "STUCK_FRAMES", 4 * 190)
+    cut = play()
+    assert np.flatnonzero(cut.truncated[:, 0]).tolist() == [190, 381]
+    assert np.flatnonzero(cut.first[:, 0]).tolist() == [0, 191, 382]
+    lives_shown = cut.frames[:, 0, 0, :5]
+    assert (lives_shown[191] == lives_shown[0]).all()
+    assert (lives_shown[190] != lives_shown[0]).any()
+    assert (cut.frames[:, 1] == patient.frames[:, 1]).all()
+    assert (cut.rewards[:, 1] == patient.rewards[:, 1]).all()
 
 
 @pytest.mark.parametrize(

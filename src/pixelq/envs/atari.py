@@ -10,6 +10,9 @@ from pixelq.envs.pictures import Pictures
 
 SCREEN = (210, 160)
 FRAME_SKIP = 4
+# Five minutes of the game's time with no reward (Toromanoff and others, 2019). A greedy agent
+# that never serves, or loops, would otherwise run for thirty.
+STUCK_FRAMES = 18_000
 # The single environment's arguments that the vector one shares.
 SHARED_ARGUMENTS = {
     "game",
@@ -43,11 +46,14 @@ class AtariEnvs(Envs):
         )
         self._ended = np.zeros(count, np.bool_)
         self._lives = np.zeros(count, np.int64)
+        self._patience = STUCK_FRAMES // arguments["frameskip"]
+        self._unpaid_steps = np.zeros(count, np.int64)
 
     def reset(self, seed: int) -> Step:
         screens, info = self._envs.reset(seed=seed)
         self._ended = np.zeros_like(self._ended)
         self._lives = info["lives"]
+        self._unpaid_steps[:] = 0
         return Step.opening(self._frames(screens))
 
     def send(self, actions: Array) -> None:
@@ -55,7 +61,15 @@ class AtariEnvs(Envs):
 
     def receive(self) -> Step:
         screens, rewards, terminated, truncated, info = self._envs.recv()
-        first, self._ended = self._ended, terminated | truncated
+        first, stuck = self._ended, self._unpaid_steps >= self._patience
+        if stuck.any():  # the emulator played on, since it does not know that they ended
+            screens, info = self._envs.reset(options={"reset_mask": stuck})
+            rewards, terminated, truncated = (
+                np.where(stuck, False, part) for part in (rewards, terminated, truncated)
+            )
+        self._unpaid_steps = np.where(first | (rewards != 0), 0, self._unpaid_steps + 1)
+        truncated = truncated | (self._unpaid_steps >= self._patience)
+        self._ended = terminated | truncated
         life_lost, self._lives = (info["lives"] < self._lives) & ~first, info["lives"]
         outcome = rewards.astype(np.float64), terminated, truncated & ~terminated
         return Step(self._frames(screens), first, *outcome, life_lost=life_lost)
