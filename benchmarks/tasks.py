@@ -39,7 +39,7 @@ TASKS = {
         episodes=10,
         seeds=3,
         pixelq_steps=320_000,
-        paces={"pixelq": (10, 300), "sb3-tuned": (30, 330)},
+        paces={"pixelq": (10, 300), "sb3-tuned": (30, 300)},
         env_args={"repeat_action_probability": 0},
         max_steps=5000,  # two greedy players can rally for ever
     ),
