@@ -16,7 +16,7 @@ Each layer overrides those before it:
 1. The defaults below.
 2. What `fast` changes for the kind of environment, in the last column: `endless` for the built-in
    games, `outside` for other pictures, `features`, or `atari`.
-3. With `--from`, that agent's `picture` and `network`.
+3. With `--from`, that agent's `picture` and `network`; rewards `sign` with bins, else `scaled`.
 4. `--preset NAME`.
 5. `--config FILE.toml`. `pixelq presets NAME > my.toml` writes one to edit.
 6. `--set KEY=VALUE`, such as `--set learning.rate=1e-3`.
