@@ -157,7 +157,7 @@ def test_nan_from_the_environment_never_reaches_replay(train, fault, message):
 def test_an_infinite_loss_never_reaches_a_saved_agent(train):
     train(toys.Bandit, 1000, out="run", learning__rewards="raw", learning__loss="l2")
     saved = {path: path.read_bytes() for path in Path("run").glob("*.safetensors")}
-    with pytest.raises(PixelqError, match="the loss became inf"):
+    with pytest.raises(PixelqError, match=r"the loss became inf.*rewards = 'scaled'"):
         pixelq.resume("run", steps=1000, env=partial(toys.Bandit, [1e30, 1e30]))
     assert {path: path.read_bytes() for path in saved} == saved
 

@@ -124,9 +124,10 @@ class Learner:
         outcome = self.descend(replay, batch, rate, meanwhile)
         loss, predicted, targets = (tensor.cpu().numpy() for tensor in outcome)
         if not math.isfinite(loss):
+            unbounded = self._settings.rewards == "raw"
             raise PixelqError(
-                f"the loss became {loss} in update {self.updates:,}; "
-                "lower learning.rate, or set learning.rewards = 'scaled'"
+                f"the loss became {loss} in update {self.updates:,}; lower learning.rate"
+                + (", or set learning.rewards = 'scaled'" if unbounded else "")
             )
         if self._may_outgrow_bins and abs(predicted).max() > 0.9 * LARGEST_VALUE:
             self._may_outgrow_bins = False
