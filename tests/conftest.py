@@ -52,11 +52,13 @@ def cli(monkeypatch, capsys):
 def spawn():
     """Starts the command as a process group of its own, with the toys importable."""
     started = []
+    paths = filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parent)])
+    environment = {"PYTHONPATH": os.pathsep.join(paths)}
 
     def start(*words):
         process = subprocess.Popen(
             [sys.executable, "-m", "pixelq", *map(str, words)],
-            env=os.environ | {"PYTHONPATH": str(Path(__file__).parent)},
+            env=os.environ | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
