@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from pixelq.figures import figure
+
 if TYPE_CHECKING:
     from pixelq.studies.api import StudyProgress
 
@@ -25,7 +27,7 @@ def _time_left(share: float, gained: float, seconds: float) -> list[str]:
 def describe_progress(now: Metrics, before: Metrics) -> str:
     """Speed and time left are measured since `before`."""
     seconds, steps, progress = (now[key] - before[key] for key in ("seconds", "steps", "progress"))
-    score = "-" if now["mean_score"] is None else f"{now['mean_score']:,.1f}"
+    score = "-" if now["mean_score"] is None else figure(now["mean_score"])
     parts = [f"{now['progress']:4.0%}", f"{now['steps']:,} steps"]
     if seconds > 0:
         parts.append(f"{steps / seconds:,.0f}/s")

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from pixelq.arrays import Array
+from pixelq.figures import figure
 from pixelq.viewing.playback import Moment
 
 HEIGHT, WIDEST_GAME, PANEL, MARGIN = 512, 768, 240, 18
@@ -22,6 +23,12 @@ def write(
     canvas: Array, text: str, x: int, y: int, size: float = 0.5, colour: Colour = DIM, bold: int = 1
 ) -> None:
     cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, size, colour, bold, cv2.LINE_AA)
+
+
+def write_whole(canvas: Array, text: str, y: int, size: float, bold: int = 1) -> None:
+    """Smaller if need be: a number that is cut off reads as another."""
+    (width, _), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, size, bold)
+    write(canvas, text, 0, y, size * min(1, 0.95 * canvas.shape[1] / width), BRIGHT, bold)
 
 
 def fitted(picture: Array, height: int, width: int) -> Array:
@@ -43,7 +50,7 @@ def beside_a_panel(picture: Array, score: float, footer: Sequence[str]) -> tuple
     canvas[top : top + len(game), : game.shape[1]] = game
     panel = canvas[:, width + MARGIN : -MARGIN]
     write(panel, "SCORE", 0, 30)
-    write(panel, f"{round(score, 1):,.10g}", 0, 72, 1.3, BRIGHT, 2)
+    write_whole(panel, figure(score), 72, 1.3, 2)
     for line, text in enumerate(reversed(footer)):
         write(panel, text, 0, HEIGHT - 14 - 18 * line, 0.42)
     return canvas, panel
@@ -86,7 +93,7 @@ class Dashboard:
         gaps = values.max() - values[shown]
         fading = 1 if moment is self._last_moment else 0.99
         self._last_moment = moment
-        self._largest_gap = max(fading * self._largest_gap, gaps[np.isfinite(gaps)].max(), 1e-9)
+        self._largest_gap = max(fading * self._largest_gap, gaps[np.isfinite(gaps)].max(), 1e-30)
         pitch, left = min(len(area) // len(shown), 34), 64
         for row, (action, gap) in enumerate(zip(shown, gaps, strict=True)):
             line, chosen = area[row * pitch : (row + 1) * pitch - 3], action == moment.action
@@ -99,11 +106,10 @@ class Dashboard:
                 0.42,
                 BRIGHT if chosen else DIM,
             )
-            bar = line[:, left:-50]
+            bar = line[:, left:-62]
             bar[:] = TRACK
             if np.isfinite(gap):  # else the action is forbidden
                 length = round(bar.shape[1] * (1 - 0.9 * gap / self._largest_gap))
                 bar[:, :length] = CHOSEN if chosen else OTHER
-                write(
-                    line[:, -45:], f"{values[action]:#.3g}".rstrip("."), 0, baseline, 0.42, BRIGHT
-                )
+                text = min(figure(values[action], digits=3), f"{values[action]:.2e}", key=len)
+                write_whole(line[:, -58:], text, baseline, 0.42)

@@ -11,6 +11,7 @@ import jinja2
 
 from pixelq.config.sources import dotted
 from pixelq.errors import PixelqError
+from pixelq.figures import figure
 from pixelq.files import StrPath, replacing
 from pixelq.learning.encoders import CustomEncoder
 from pixelq.runs.folder import EVALUATION, RunFolder
@@ -130,5 +131,7 @@ def _page(runs: list[RunSummary], studies: list[Study]) -> str:
     )
 
 
-def _number(value: Any, decimals: int = 1) -> str:
-    return f"{value:,.{decimals}f}" if isinstance(value, int | float) else "-"
+def _number(value: Any, decimals: int | None = None) -> str:
+    if not isinstance(value, int | float):
+        return "-"
+    return figure(value) if decimals is None else f"{value:,.{decimals}f}"
