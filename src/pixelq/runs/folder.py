@@ -4,9 +4,10 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from itertools import count
+from itertools import accumulate, count
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +81,18 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def _whole_rows(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
+    """Passes over what is left of a cut row, also where a whole one follows on the same line."""
+    for line in lines:
+        for opening in re.finditer(rb"\{", line) if line.endswith(b"\n") else ():
+            try:
+                row = json.loads(line[opening.start() :])
+            except ValueError:
+                continue
+            yield row
+            break
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -97,19 +110,18 @@ class RunFolder:
         """The complete rows, also while the run is being written."""
         if (self.path / METRICS).exists():
             with (self.path / METRICS).open("rb") as file:
-                yield from (json.loads(line) for line in file if line.endswith(b"\n"))
+                yield from _whole_rows(file)
 
     def last_metrics(self) -> dict[str, Any]:
         """The last complete row; empty if there is none."""
-        if not (self.path / METRICS).exists():
-            return {}
-        with (self.path / METRICS).open("rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - 2 * LONGEST_ROW, 0))
-            *rows, _ = file.read().split(b"\n")
-        try:
-            return dict(json.loads(rows[-1])) if rows else {}
-        except (TypeError, ValueError) as error:
-            raise self.damaged_metrics() from error
+        if (self.path / METRICS).exists():
+            with (self.path / METRICS).open("rb") as file:
+                # A power loss can leave a long tail of zeros, with no row in it.
+                for start in max(file.seek(0, os.SEEK_END) - 2 * LONGEST_ROW, 0), 0:
+                    file.seek(start)
+                    if last := deque(_whole_rows(file), maxlen=1):
+                        return last[0]
+        return {}
 
     def damaged_metrics(self) -> PixelqError:
         return PixelqError(f"{self.path / METRICS} has a row that is not metrics")
@@ -124,7 +136,11 @@ class RunFolder:
     def rewind(self, state: State | None) -> None:
         """Drop what was written after this checkpoint, since it is about to happen again."""
         with self._metrics_file() as file:
-            file.truncate(min(state["metrics_bytes"], file.tell()) if state else 0)
+            saved = state["metrics_bytes"] if state else 0
+            file.seek(0)
+            # To the end of a line, so that the next row is never joined to a cut one.
+            ends = accumulate(len(line) for line in file if line.endswith(b"\n"))
+            file.truncate(max((end for end in ends if end <= saved), default=0))
         for unfinished in self.path.glob(f"*{UNFINISHED}"):
             unfinished.unlink()
 
@@ -171,7 +187,7 @@ class RunFolder:
                 f"{self.path / METRICS} is a link, which pixelq will not write through"
             )
         try:
-            with (self.path / METRICS).open("ab") as file:
+            with (self.path / METRICS).open("a+b") as file:
                 yield file
         except OSError as error:
             raise cannot("write", self.path / METRICS, error) from error
