@@ -82,7 +82,7 @@ class Trap:
         (lambda: Path("agent").write_bytes(AGENT.read_bytes()[:-9]), "cut short"),
         (lambda: Path("agent").touch(), "not an agent file"),
         (lambda: safetensors.torch.save_file({"a": torch.ones(1)}, "agent"), "not a pixelq agent"),
-        (lambda: edited_agent({"format": 3}), "newer than this pixelq"),
+        (lambda: edited_agent({"format": 99}), "newer than this pixelq"),
         (lambda: edited_agent({"format": "1"}), "no valid format version"),
         (lambda: edited_agent({"network.dense": [10**9]}), "network.dense"),
         (

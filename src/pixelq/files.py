@@ -1,15 +1,31 @@
 """Writing a file so that a crash or a full disk leaves the old one whole."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from pixelq.errors import PixelqError
 
 StrPath = str | os.PathLike[str]
 UNFINISHED = ".unfinished"
+PAUSES = (0.01, 0.02, 0.05, 0.1, 0.3, 0.5)
+Result = TypeVar("Result")
+
+
+class FileInUse(PixelqError):
+    """The new file was written, but could not take the old one's place."""
+
+
+def patiently(action: Callable[[], Result]) -> Result:
+    """Windows refuses to move or delete a file while another process reads it, and the reverse."""
+    for pause in PAUSES:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(pause)
+    return action()
 
 
 @contextmanager
@@ -21,7 +37,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        unfinished.replace(path)
+        try:
+            patiently(lambda: unfinished.replace(path))
+        except PermissionError as error:
+            raise FileInUse(str(cannot("replace", path, error))) from error
     except OSError as error:
         raise cannot("write", path, error) from error
     finally:

@@ -1,7 +1,11 @@
 """An agent as one safetensors file, with its description as JSON in the header."""
 
+import hashlib
 import json
+import warnings
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -10,10 +14,11 @@ from torch import Tensor
 
 from pixelq.agent import Agent, Description
 from pixelq.errors import PixelqError, describe
-from pixelq.files import cannot, check_version, replacing
+from pixelq.files import FileInUse, cannot, check_version, patiently, replacing
 from pixelq.learning.encoders import CustomEncoder
 
-FORMAT = 2  # format 1 lacks network.bins, and its default is what those agents have
+# Format 1 lacks network.bins, and its default is what those agents have.
+FORMAT, FIRST_WITH_CHECKSUM = 3, 3
 HEADER_KEY = "pixelq"
 Weights = dict[str, Tensor]
 
@@ -21,18 +26,55 @@ Weights = dict[str, Tensor]
 def write_agent(path: Path, description: Description, weights: Weights) -> None:
     if not _finite(weights):
         raise PixelqError(f"the weights hold NaN or infinity, so {path} was not written")
-    header = json.dumps({"format": FORMAT} | description.model_dump(mode="json"))
+    header = {"format": FORMAT} | description.model_dump(mode="json")
     tensors = {name: tensor.cpu().clone().contiguous() for name, tensor in weights.items()}
-    with replacing(path) as file:
-        file.write(safetensors.torch.save(tensors, {HEADER_KEY: header}))
+    # Not under a key of its own: safetensors writes several keys in a random order.
+    header["checksum"] = _checksum(header, tensors)
+    content = safetensors.torch.save(tensors, {HEADER_KEY: json.dumps(header)})
+    spare = _spare(path)
+    try:
+        with replacing(path) as file:
+            file.write(content)
+        patiently(lambda: spare.unlink(missing_ok=True))
+    except (FileInUse, PermissionError):
+        with replacing(spare) as file:
+            file.write(content)
+        warnings.warn(f"{path} is in use, so its newer agent is in {spare.name}", stacklevel=1)
+
+
+def _spare(path: Path) -> Path:
+    """Stands in for a file that another program keeps open on Windows, until the next write."""
+    return path.with_name(path.name + ".newer")
+
+
+def _checksum(header: dict[str, Any], weights: Weights) -> str:
+    digest = hashlib.sha256(json.dumps(header).encode())
+    for name, tensor in sorted(weights.items()):
+        digest.update(name.encode())
+        digest.update(tensor.detach().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def _content(path: Path) -> bytes:
+    """In one read: a mapped file stays open, and one opened twice may be replaced in between."""
+    if (spare := _spare(path)).is_file():
+        with suppress(FileNotFoundError):
+            return patiently(spare.read_bytes)
+    return patiently(path.read_bytes)
 
 
 def read_agent(path: Path, encoder: CustomEncoder | None = None) -> Agent:
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            header = json.loads((file.metadata() or {})[HEADER_KEY])
-            check_version(path, header.pop("format", None), FORMAT)
-            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        content = _content(path)
+        weights = safetensors.torch.load(content)
+        index = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        header = json.loads(index["__metadata__"][HEADER_KEY])
+        check_version(path, header.get("format"), FORMAT)
+        checksum = header.pop("checksum", None)
+        has_one = checksum is not None or header["format"] >= FIRST_WITH_CHECKSUM
+        if has_one and checksum != _checksum(header, weights):
+            raise PixelqError(f"{path} is damaged: its checksum does not match")
+        del header["format"]
     except OSError as error:
         raise cannot("read", path, error) from error
     except safetensors.SafetensorError as error:
