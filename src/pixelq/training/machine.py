@@ -1,9 +1,8 @@
 """Fits a run to this computer: device, precision, threads and memory."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from math import prod
-from pathlib import Path
 
 import loky
 import psutil
@@ -15,9 +14,9 @@ from pixelq.learning.device import DeviceFrames
 from pixelq.learning.network import QNetwork, torch_threads
 from pixelq.replay.buffer import Replay
 from pixelq.replay.history import History
+from pixelq.training.memory import available_memory as available_memory
 
 WEIGHT_COPIES = 10  # online, target, average, best, gradients and the optimiser's moments
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def cores(requested: int = 0) -> int:
@@ -70,14 +69,6 @@ def borrowed_torch(threads: int) -> Iterator[None]:
     """Leaves the caller's thread count and random numbers as they were."""
     with torch_threads(threads), torch.random.fork_rng(devices=[]), torch.enable_grad():
         yield
-
-
-def available_memory() -> int:
-    available: int = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # no container, or no limit on it
-        limit = int(CONTAINER_LIMIT.read_text())
-        return min(available, limit - int(psutil.Process().memory_info().rss))
-    return available
 
 
 def memory_needs(settings: Settings, outline: QNetwork) -> dict[tuple[str, str], int]:
