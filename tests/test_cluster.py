@@ -1,3 +1,4 @@
+import os
 import socket
 from pathlib import Path
 
@@ -56,6 +57,47 @@ def test_a_cluster_that_loses_a_node_gives_the_local_results(cluster):
     ]
     for agent in Path("local").rglob("best.safetensors"):
         assert agent.read_bytes() == Path("ray", *agent.parts[1:]).read_bytes()
+
+
+MORTAL = """
+import os, pathlib, time, gymnasium, toys
+
+class Mortal(toys.Cue):
+    "Its process dies once, when the caller holds a checkpoint. Then it counts its steps."
+
+    def outcome(self, action):
+        here = pathlib.Path(__file__).parent
+        if (here / "died").exists():
+            with (here / "steps").open("a") as steps:
+                steps.write(".")
+        elif (here / "saved").exists():
+            (here / "died").touch()
+            os._exit(1)
+        else:
+            time.sleep(0.0005)
+        return super().outcome(action)
+
+gymnasium.register("Mortal-v0", Mortal)
+"""
+
+
+def test_a_retried_task_goes_on_from_its_last_checkpoint(request, monkeypatch, tmp_path):
+    Path("mortal.py").write_text(MORTAL)
+    monkeypatch.syspath_prepend(tmp_path)
+    paths = [os.environ.get("PYTHONPATH", ""), str(tmp_path), str(Path(__file__).parent)]
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(filter(None, paths)))
+    study = STUDY.replace("pixelcopter", "mortal:Mortal-v0").replace("seeds = 3", "seeds = 1")
+    study = study.replace("40_000", "20_000") + "env.stepping = 'serial'"
+
+    def note_a_late_checkpoint(_):
+        saved = Path("ray").glob("*/*/seed-0/checkpoint-*.zip")
+        if any(int(path.stem.partition("-")[2]) >= 2000 for path in saved):
+            Path("saved").touch()
+
+    address = request.getfixturevalue("cluster").address
+    result = pixelq.study(write(study), "ray", ray=address, callback=note_a_late_checkpoint)
+    assert not result.failures
+    assert 0 < Path("steps").stat().st_size < 19_000
 
 
 def test_an_address_with_no_cluster_is_refused(cli, loopback_ray):

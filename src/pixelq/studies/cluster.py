@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import shutil
 import socket
 import warnings
@@ -14,10 +15,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import RayError, RayTaskError, TaskCancelledError
 
 from pixelq.errors import PixelqError, describe
-from pixelq.files import UNFINISHED, cannot, replacing
+from pixelq.files import UNFINISHED, cannot, patiently, replacing
 from pixelq.runs.folder import LOCK, RunFolder
 from pixelq.studies.design import Trial
 from pixelq.studies.folder import StudyFolder
@@ -73,7 +74,7 @@ def _unpack(files: Files, run: RunFolder) -> None:
             with replacing(draft / name) as file:
                 file.write(content)
         if run.path.exists():
-            run.path.rename(old)
+            patiently(lambda: run.path.rename(old))
         draft.rename(run.path)
         shutil.rmtree(old, ignore_errors=True)
     except OSError as error:
@@ -116,6 +117,8 @@ def _connected(address: str) -> Iterator[None]:
         yield
         return
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"  # for "local", which starts a cluster
+    if address == "local" and not os.access(Path.home(), os.W_OK):
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex())  # Ray would store one there
     try:
         if address not in ("auto", "local"):
             _knock(address)
@@ -153,22 +156,32 @@ def run_on_cluster(
             ray.remote(Inbox).options(num_cpus=0, max_restarts=-1, max_task_retries=-1).remote()
         )
         task = ray.remote(_task)
-        running: dict[Any, Trial] = {}
+        running: dict[Any, tuple[Job, int]] = {}
+
+        def submit(job: Job, retries: int) -> None:
+            needs = _resources(job)
+            # Ray's own retries would start again from the files that were sent first.
+            placed = task.options(
+                num_cpus=needs["CPU"], num_gpus=needs["GPU"], memory=needs["memory"], max_retries=0
+            )
+            running[placed.remote(job, _packed(folder.run(job.trial)), inbox)] = job, retries
+
         try:
             for job in jobs:
-                needs = _resources(job)
-                placed = task.options(
-                    num_cpus=needs["CPU"],
-                    num_gpus=needs["GPU"],
-                    memory=needs["memory"],
-                    max_retries=RETRIES,
-                )
-                running[placed.remote(job, _packed(folder.run(job.trial)), inbox)] = job.trial
+                submit(job, RETRIES)
             while running:
                 ready, _ = ray.wait(list(running), timeout=POLL_SECONDS)
-                yield from _read_news(ray.get(inbox.take.remote()), folder, set(running.values()))
+                trials = {job.trial for job, _ in running.values()}
+                yield from _read_news(ray.get(inbox.take.remote()), folder, trials)
                 for result in ready:
-                    yield _collect(result, running.pop(result), folder)
+                    job, retries = running.pop(result)
+                    try:
+                        yield _collect(result, folder.run(job.trial))
+                    except RayError as error:
+                        if retries and not isinstance(error, RayTaskError | TaskCancelledError):
+                            submit(job, retries - 1)
+                        else:
+                            yield Ended(job.trial, describe(getattr(error, "cause", error)))
         finally:
             for result in running:
                 ray.cancel(result, force=True)
@@ -182,16 +195,13 @@ def _read_news(
         run = folder.run(item.trial)
         if isinstance(item, Advanced):
             yield item
-        elif item.checkpoint > _newest_checkpoint(run):  # a retry starts further back
+        elif item.checkpoint > _newest_checkpoint(run):  # a dead attempt's news may come late
             _unpack(item.files, run)
 
 
-def _collect(result: Any, trial: Trial, folder: StudyFolder) -> Ended:
-    try:
-        outcome: tuple[Ended, Files] = ray.get(result)
-    except RayError as error:
-        return Ended(trial, describe(getattr(error, "cause", error)))
+def _collect(result: Any, run: RunFolder) -> Ended:
+    outcome: tuple[Ended, Files] = ray.get(result)
     ended, files = outcome
     if files:
-        _unpack(files, folder.run(trial))
+        _unpack(files, run)
     return ended
