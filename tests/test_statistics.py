@@ -47,9 +47,26 @@ def test_a_real_difference_is_found():
 
 def test_the_edge_cases_of_an_estimate():
     one, same = Estimate.of(np.array([3.0])), Estimate.of(np.array([0.1] * 5))
-    assert (one.text(), (one - same).verdict) == ("3.00", "too few seeds")
-    assert (same - same).text("+") == "+0.00 (+0.00 to +0.00)"
+    assert (one.text(), (one - same).verdict) == ("3", "too few seeds")
+    assert (same - same).text("+") == "+0 (+0 to +0)"
     assert (same - Estimate.of(np.array([0.2] * 5))).verdict == "worse"
+
+
+@pytest.mark.parametrize("size", [1e-12, 1e-6, 1, 1e9])
+def test_a_verdict_does_not_depend_on_the_size_of_the_returns(size):
+    low, high = (Estimate.of(size * np.array([1, 1.1, 1.2]) * gain) for gain in (1, 2))
+    assert ((high - low).verdict, (low - high).verdict) == ("better", "worse")
+    one, rounded = (Estimate.of(np.full(3, value)) for value in (size, np.nextafter(size, 2e9)))
+    assert (rounded - one).verdict == "no clear difference"
+    assert (rounded - one).text("+") == "+0 (+0 to +0)"
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(1.5e-6, "1.5e-06"), (-0.0123456, "-0.01235"), (999.99, "1,000"), (1e9 + 1, "1,000,000,001")],
+)
+def test_an_estimate_of_any_size_can_be_read(value, text):
+    assert Estimate.of(np.array([value])).text() == text
 
 
 def test_a_band_starts_where_every_seed_has_a_value():

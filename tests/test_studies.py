@@ -1,4 +1,5 @@
 import csv
+import json
 import shutil
 import signal
 import time
@@ -16,6 +17,7 @@ from pixelq.studies.design import Design, Trial, read_design, shipped_names
 from pixelq.studies.folder import StudyFolder
 from pixelq.studies.jobs import plan_jobs
 from pixelq.studies.local import worker_count
+from pixelq.studies.results import Study
 from pixelq.training import machine
 
 SMALL = """
@@ -138,6 +140,8 @@ def test_a_stopped_study_resumes_to_the_same_result(spawn, cli, train, stop):
         (SMALL + "[grid]\nsteps = [1, 2]", "top of the file"),
         (SMALL + "[arms.lr0.5]", '[arms."lr0.5"]'),
         (SMALL + "[arms.a]\n[arms.'a ']", "a space at an end"),
+        (SMALL + "[arms.A]\n[arms.a-559aea]", "'A' and 'a-559aea' would share a folder"),
+        (SMALL + "[grid]\nlearning.double = ['true', true]", "the same name"),
         (SMALL + "machine.threads = 1000", "over this machine's"),
         (SMALL.replace("games", "game"), "the nearest is 'games'"),
         (SMALL.replace('"pixelcopter"', '"flappy", "Flappy"'), "'flappy' twice"),
@@ -215,9 +219,63 @@ def test_shipped_studies_have_distinct_arms_and_say_how_they_were_scaled(name):
     assert "fast" in design.note
 
 
+def stored_study():
+    """Its arms' folders, the first arm's first."""
+    shutil.copytree(Path(__file__).parent / "data/format-1/study", "study")
+    folder = StudyFolder(Path("study"))
+    return [folder.run(trial).path.parent for trial in folder.design().trials()][:2]
+
+
+@pytest.mark.parametrize(("arm", "verdict"), [(0, "first arm lacks seeds"), (1, "lacks seeds")])
+@pytest.mark.parametrize("fault", ["failed", "no measure"])
+def test_the_seeds_that_are_left_give_no_verdict(arm, verdict, fault):
+    arms, folder = stored_study(), StudyFolder(Path("study"))
+    changes = {"seeds": [0, 1, 2], "measure": "best_mean_return"}
+    folder.write_design(folder.design().model_copy(update=changes))
+    for index, path in enumerate(arms):
+        shutil.copytree(path / "seed-1", path / "seed-2")
+        for seed in range(3):
+            metrics = path / f"seed-{seed}/metrics.jsonl"
+            best = None if (index, seed, fault) == (arm, 2, "no measure") else 100 * index + seed
+            row = json.loads(metrics.read_text()) | {"best_mean_return": best}
+            metrics.write_text(json.dumps(row) + "\n")
+    if fault == "failed":
+        (arms[arm] / "seed-2/evaluation.json").unlink()
+    result = Study.read(folder)
+    assert result.arms[1].difference is None
+    assert result.arms[arm].cells[1] == "2 of 3"
+    assert rows(write(result.arms_csv(), "summary.csv"))[1]["verdict"] == verdict
+    text = Page(pixelq.report("study")).text
+    assert verdict in text
+    assert "better" not in text
+
+
+def test_tiny_returns_are_kept_and_reserved_names_get_a_folder(cli):
+    study = SMALL.replace("pixelcopter", "toys:Bandit-v0").replace("seeds = 2", "seeds = 1")
+    study += "env.args.rewards = [1.234567e-6, 1.234567e-6]\n[arms.aux]\n[arms.'NUL.1']"
+    status, output, _ = cli("study", write(study), "--out", "out")
+    assert status == 0
+    assert float(rows("out/results.csv")[0]["mean_return"]) == pytest.approx(1.234567e-6)
+    assert float(rows("out/summary.csv")[0]["iqm"]) == pytest.approx(1.234567e-6)
+    assert "1.235e-06" in output
+    runs = list(Path("out").glob("*/*/seed-0"))
+    assert "1.235e-06" in Page(pixelq.report("out")).text
+    assert "1.235e-06" in Page(pixelq.report(runs[0])).text
+    assert len(runs) == 2
+    assert not {run.parent.name.partition(".")[0] for run in runs} & {"aux", "nul"}
+
+
+@pytest.mark.parametrize("name", ["con", "com1.x", "design.toml", "results.csv", "report.html"])
+def test_a_reserved_name_is_avoided_unless_a_stored_study_has_it(name):
+    folder, trial = StudyFolder(Path()), Trial(name, "lr-100000", 0)
+    assert folder.run(trial).path == Path(f"+{name}/lr-100000/seed-0")
+    Path(name).mkdir()
+    assert folder.run(trial).path == Path(f"{name}/lr-100000/seed-0")
+
+
 def test_a_format_1_study_opens():
     shutil.copytree(Path(__file__).parent / "data/format-1/study", "study")
     page = Page(pixelq.report("study"))
     for row in rows("study/summary.csv"):
-        assert f"{float(row['iqm']):.1f}"[:-1] in page.text
+        assert f"{float(row['iqm']):.4g}" in page.text
     assert [tag for tag, _ in page.tags].count("img") == 2

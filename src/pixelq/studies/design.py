@@ -42,7 +42,7 @@ class Trial(NamedTuple):
 
 
 def _folder_name(name: str) -> str:
-    """Safe on any file system, and different for different names even where case is ignored."""
+    """Safe on any file system, also where case is ignored."""
     plain = re.sub(r"[^a-z0-9_.=-]+", "-", name.lower())[:60].strip(".-")
     return (
         name if plain == name != "" else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
@@ -136,6 +136,17 @@ class Design(Section):
             words = [name, *(f"{key}={_as_typed(value)}" for key, value in point.items())]
             expanded[" ".join(filter(None, words)) or self.preset] = dotted(arm) | point
         return expanded
+
+    def refuse_shared_folders(self) -> None:
+        """Not part of validation: a stored study with this fault must open, to be put right."""
+        arms = self.expanded_arms()
+        if len(arms) < math.prod(map(len, [self.arms or [""], *dotted(self.grid).values()])):
+            raise PixelqError("two points of the grid give an arm the same name; change a value")
+        for names in self.games, arms:
+            taken: dict[str, str] = {}
+            for name in names:
+                if (other := taken.setdefault(_folder_name(name), name)) != name:
+                    raise PixelqError(f"{other!r} and {name!r} would share a folder; rename one")
 
     def trials(self) -> Iterator[Trial]:
         """Seed by seed, so that a study that is stopped has compared every arm."""

@@ -1,5 +1,6 @@
 """The study folder: its design, a run folder for each trial, and the table of results."""
 
+import re
 from pathlib import Path
 
 import tomlkit
@@ -13,6 +14,10 @@ from pixelq.studies.design import FORMAT, Design, Trial, read_design
 
 OF_EVALUATION = {"episodes", "max_steps"}
 DESIGN, RESULTS, SUMMARY = "design.toml", "results.csv", "summary.csv"
+# Windows's devices, and the study's own files.
+RESERVED = re.compile(
+    rf"(con|prn|aux|nul|com\d|lpt\d|{DESIGN}|{RESULTS}|{SUMMARY}|report.html)(\..*)?"
+)
 
 
 class StudyFolder:
@@ -30,7 +35,12 @@ class StudyFolder:
         write_text(self.path / DESIGN, tomlkit.dumps({"format": FORMAT} | design.model_dump()))
 
     def run(self, trial: Trial) -> RunFolder:
-        return RunFolder(self.path / trial.path)
+        path = self.path
+        for name in trial.path.parts:
+            # No other folder's name has a +. A study that already has the bare name keeps it.
+            reserved = RESERVED.fullmatch(name) and not (path / name).is_dir()
+            path /= f"+{name}" if reserved else name
+        return RunFolder(path)
 
     def is_done(self, trial: Trial) -> bool:
         """With checkpoints left, the evaluation may be one that `pixelq resume` made."""
@@ -39,6 +49,7 @@ class StudyFolder:
 
     def refuse_if_other(self, design: Design, planned: dict[Trial, Settings]) -> None:
         """Arms and seeds may be added, but results of different settings are never mixed."""
+        design.refuse_shared_folders()
         if not self.exists:
             refuse_unless_empty(self.path, DESIGN)
             return

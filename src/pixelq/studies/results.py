@@ -32,16 +32,19 @@ class ArmResult:
     arm: str
     values: list[float]  # the study's measure, for each seed that has it
     estimate: Estimate | None
-    difference: Estimate | None  # from the first arm on the same game
+    difference: Estimate | None  # from the first arm on the same game, if both have every seed
+    planned: int  # seeds
+    verdict: str  # or why there is none; empty for the first arm
 
     @property
     def cells(self) -> tuple[str, ...]:
-        estimate, difference = self.estimate, self.difference
+        count = len(self.values)
         return (
             self.arm,
-            str(len(self.values)),
-            estimate.text() if estimate else "-",
-            *((difference.text("+"), difference.verdict) if difference else ("", "")),
+            str(count) if count == self.planned else f"{count} of {self.planned}",
+            self.estimate.text() if self.estimate else "-",
+            self.difference.text("+") if self.difference else "",
+            self.verdict,
         )
 
 
@@ -57,6 +60,7 @@ class Study:
     @staticmethod
     def read(folder: StudyFolder, failures: Mapping[Trial, str] | None = None) -> "Study":
         design = folder.design()
+        design.refuse_shared_folders()
         runs = [_row(folder, trial) for trial in design.trials() if folder.is_done(trial)]
         return Study(folder.path, design, runs, failures or {})
 
@@ -70,7 +74,7 @@ class Study:
     @cached_property
     def arms(self) -> list[ArmResult]:
         design, results = self.design, []
-        names = design.expanded_arms()
+        names, planned = design.expanded_arms(), len(design.seeds)
         values: dict[tuple[str, str], list[float]] = {}
         for run in self.runs:
             if run[design.measure] is not None:
@@ -80,9 +84,16 @@ class Study:
             for index, arm in enumerate(names):
                 seeds = values.get((game, arm), [])
                 estimate = Estimate.of(np.array(seeds)) if seeds else None
-                difference = estimate - first if estimate and first else None
-                first = first if index else estimate
-                results.append(ArmResult(game, arm, seeds, estimate, difference))
+                # Seeds seldom fail at random, so those that are left are no fair sample.
+                whole, difference = estimate if len(seeds) == planned else None, None
+                if not index:
+                    first, verdict = whole, ""
+                elif whole and first:
+                    difference = whole - first
+                    verdict = difference.verdict
+                else:
+                    verdict = "first arm lacks seeds" if whole else "lacks seeds"
+                results.append(ArmResult(game, arm, seeds, estimate, difference, planned, verdict))
         return results
 
     def arms_on(self, game: str) -> list[ArmResult]:
@@ -105,7 +116,7 @@ class Study:
                 *(arm.game, arm.arm, self.design.measure, len(arm.values)),
                 *figures(arm.estimate),
                 *figures(arm.difference),
-                arm.difference.verdict if arm.difference else None,
+                arm.verdict,
                 self.design.note,
             ]
             for arm in self.arms
@@ -128,7 +139,7 @@ def _csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
         """A spreadsheet would run text that starts like a formula."""
         if isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_STARTS):
             return f"'{cell}"
-        return round(cell, 4) if isinstance(cell, float) else cell
+        return cell
 
     text = io.StringIO()
     csv.writer(text).writerows([columns, *(map(inert, row) for row in rows)])

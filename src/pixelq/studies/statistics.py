@@ -8,8 +8,10 @@ import numpy as np
 from scipy import stats
 
 from pixelq.arrays import Array
+from pixelq.figures import figure
 
 RESAMPLES = 2000
+ROUNDING = 1e-12  # of the values' size: what adding up floats may be off by
 
 
 def interquartile_mean(values: Array, axis: int = 0) -> Array:
@@ -27,20 +29,22 @@ class Estimate:
     value: float
     variance: float
     freedom: float  # degrees of freedom; 0 for one seed, which gives no interval
+    rounding: float = 0  # nearer to zero than this is zero
 
     @classmethod
     def of(cls, values: Array) -> Self:
         count = len(values)
         resamples = np.random.default_rng(0).choice(np.sort(values), (RESAMPLES, count))
         variance = interquartile_mean(resamples, 1).var() * count / max(count - 1, 1)
-        return cls(float(interquartile_mean(values)), float(variance), count - 1)
+        rounding = ROUNDING * float(interquartile_mean(abs(values)))
+        return cls(float(interquartile_mean(values)), float(variance), count - 1, rounding)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         """With Welch's degrees of freedom."""
         variance, freedom = self.variance + other.variance, min(self.freedom, other.freedom)
         if freedom and (spread := sum(one.variance**2 / one.freedom for one in (self, other))):
             freedom = variance**2 / spread
-        return Estimate(self.value - other.value, variance, freedom)
+        return Estimate(self.value - other.value, variance, freedom, self.rounding + other.rounding)
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -54,13 +58,11 @@ class Estimate:
         """Of a difference."""
         if (interval := self.interval) is None:
             return "too few seeds"
-        rounding = 1e-9
-        if interval[0] > rounding:
+        if interval[0] > self.rounding:
             return "better"
-        return "worse" if interval[1] < -rounding else "no clear difference"
+        return "worse" if interval[1] < -self.rounding else "no clear difference"
 
     def text(self, sign: str = "") -> str:
-        bounds = self.interval or ()
-        decimals = 1 if max(map(abs, (self.value, *bounds))) >= 10 else 2
-        value, *ends = (f"{number:{sign}z,.{decimals}f}" for number in (self.value, *bounds))
+        numbers = self.value, *(self.interval or ())
+        value, *ends = (figure(one if abs(one) > self.rounding else 0, sign) for one in numbers)
         return f"{value} ({ends[0]} to {ends[1]})" if ends else value
