@@ -43,14 +43,14 @@ class Games(VecEnv):
 
     def reset(self):
         step = self._envs.reset(self._seed)
-        return self._stacks.add(step.frames, step.first)
+        return self._stacks.add(step.frames[0], step.first)
 
     def step_async(self, actions):
-        self._envs.send(actions.astype(np.int64))
+        self._envs.send(actions.astype(np.int64)[:, None])
 
     def step_wait(self):
         step = self._envs.receive()
-        stacks = self._stacks.add(step.frames, step.first)
+        stacks = self._stacks.add(step.frames[0], step.first)
         ended = step.terminated | step.truncated
         infos = [{} for _ in ended]
         if ended.any():
@@ -172,14 +172,18 @@ def zoo(task, seed):
     return model, picture, 10_000_000
 
 
-class Player:
+class Actor:
     """Plays a model greedily, in the form that pixelq's evaluation takes."""
 
     def __init__(self, model):
         self._model, self._stacks = model, Stacks(model.observation_space.shape[0])
 
-    def act(self, frames, first, masks, playing):
-        actions = np.zeros(len(frames), np.int64)
-        stacks = self._stacks.add(frames, first)[playing]
-        actions[playing] = self._model.predict(stacks, deterministic=True)[0]
+    def see(self, step):
+        self._stacks.add(step.frames[0], step.first)
+
+    def choose(self, playing):
+        actions = np.zeros((len(playing), 1), np.int64)
+        actions[playing, 0] = self._model.predict(self._stacks.frames[playing], deterministic=True)[
+            0
+        ]
         return actions

@@ -32,7 +32,7 @@ def race(racer, task, seed, interval, limit):
         nonlocal started
         paused = time.perf_counter()
         with closing(task.open(racer.picture, task.episodes, task.max_steps)[0]) as envs:
-            result = play(racer.player(), envs, task.episodes, task.episodes, seed)
+            result = play(racer.actor(), envs, task.episodes, task.episodes, seed)
         curve.append([round(paused - started, 2), steps_so_far, round(result.mean_return, 2)])
         started += time.perf_counter() - paused
 

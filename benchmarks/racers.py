@@ -1,6 +1,7 @@
-"""Each learner behind one interface: `learn`, a `player`, and the calls that make up its phases."""
+"""Each learner behind one interface: `learn`, an `actor`, and the calls that make up its phases."""
 
 from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 
@@ -10,7 +11,8 @@ def open_racer(name, task, seed, threads):
         yield _peer(name, task, seed, threads)
         return
 
-    from pixelq.agent import Player
+    from pixelq.learning.actor import Actor
+    from pixelq.learning.hardware import predict
     from pixelq.training.plan import make_plan
     from pixelq.training.session import open_session
 
@@ -18,27 +20,27 @@ def open_racer(name, task, seed, threads):
     plan = make_plan(task.env, "fast", [layer, {"env.args": task.env_args}])
     with open_session(plan, None) as session:
         trainer = session.trainer
-        learner, replay = trainer.learner, trainer.replay
+        executor, replay = trainer.executor, trainer.replay
+
+        def actor():
+            network = executor.learner.average
+            return Actor(network.layout, partial(predict, network), task.episodes)
 
         def learn(goes_on):
             for _ in trainer.run():
-                if not goes_on(trainer.counters.steps, learner.updates):
+                if not goes_on(trainer.clock.counters.steps, executor.updates):
                     break
 
         yield SimpleNamespace(
             learn=learn,
             picture=plan.description.picture,
-            player=lambda: Player(learner.average, task.episodes),
+            actor=actor,
             phases={
-                "game": [(trainer._envs, "send receive")],
-                "acting": [(learner.online, "predict")],
-                "replay": [
-                    (replay, "sample reprioritise complete_row"),
-                    (replay.history, "add inputs"),
-                ],
-                "network": [(learner, "update")],
-                "optimiser": [(learner._optimiser, "find_step take_step")],
-                "other": [(trainer._explorer, "choose")],
+                "game": [(trainer.games, "send receive")],
+                "acting": [(trainer.actor, "choose see")],
+                "replay": [(replay, "sample reprioritise add")],
+                "network": [(executor, "update")],
+                "optimiser": [(executor.learner.optimiser, "find_step take_step adapt")],
             },
         )
 
@@ -54,7 +56,7 @@ def _peer(name, task, seed, threads):
             steps, lambda *_: goes_on(model.num_timesteps, model._n_updates)
         ),
         picture=picture,
-        player=lambda: peer.Player(model),
+        actor=lambda: peer.Actor(model),
         phases={
             "game": [(model.env, "step")],
             "acting": [(model, "_sample_action")],

@@ -14,17 +14,20 @@ from pixelq.training.plan import make_plan
 COPIES, EPISODES = 10, 100
 
 
-class RandomPlayer:
-    def __init__(self, actions):
-        self._actions, self._random = actions, np.random.default_rng(0)
+class RandomActor:
+    def __init__(self, choices):
+        self._choices, self._random = choices, np.random.default_rng(0)
 
-    def act(self, frames, first, masks, playing):
-        return self._random.integers(self._actions, size=len(frames))
+    def see(self, step):
+        pass
+
+    def choose(self, playing):
+        return self._random.integers(self._choices, size=(len(playing), len(self._choices)))
 
 
 if __name__ == "__main__":
     for game in sys.argv[1:]:
         plan = make_plan(game, "fast", [])
-        player = RandomPlayer(plan.interface.actions.count)
+        actor = RandomActor(plan.interface.actions.choices)
         with closing(plan.source.open(plan.interface, COPIES, cores=2)) as envs:
-            print(game, play(player, envs, COPIES, EPISODES, seed=0), sep="\n", flush=True)
+            print(game, play(actor, envs, COPIES, EPISODES, seed=0), sep="\n", flush=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from pixelq.config.settings import EnvSettings
-from pixelq.envs.source import EnvSource
+from pixelq.envs.sources import source_of
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,10 @@ class Task:
     max_steps: int = 0
 
     def open(self, picture, count, limit):
-        settings = EnvSettings(id=self.env, args=self.env_args, episode_limit=limit)
-        source = EnvSource(settings, remove_background=False)
+        settings = EnvSettings(args=self.env_args, episode_limit=limit)
+        source = source_of(self.env, settings)
         interface = source.interface(picture)
-        return source.open(interface, count, cores=2), interface.actions.count
+        return source.open(interface, count, cores=2), interface.actions.choices[0]
 
 
 TASKS = {

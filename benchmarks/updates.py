@@ -19,11 +19,11 @@ WARMUP, SETTLING, TIMED = 500, 50, 500
 def ours(precision):
     layer = {"replay.warmup": WARMUP, "machine.precision": precision, "machine.device": "cpu"}
     with open_session(make_plan("flappy", "chuchro-gupta", [layer]), None) as session:
-        learner, started = session.trainer.learner, None
+        executor, started = session.trainer.executor, None
         for _ in session.trainer.run():
-            if learner.updates == SETTLING and not started:
+            if executor.updates == SETTLING and not started:
                 started = time.perf_counter()
-            if learner.updates == SETTLING + TIMED:
+            if executor.updates == SETTLING + TIMED:
                 return TIMED / (time.perf_counter() - started)
     raise AssertionError
 

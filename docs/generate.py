@@ -16,10 +16,10 @@ PANEL, CAPTION, GAP = 256, 30, 12
 def two_frames(preset):
     """Flappy Bird just before its first pipe, as this preset's game draws it."""
     plan = make_plan("flappy", preset, [])
-    env = plan.source.make()
+    env = plan.source.making()().env
     env.reset(seed=1, options={"gaps": [190, 90, 150]})
     frames = [env.step(int(step in (14, 33, 53)))[0] for step in range(57)]
-    return plan.interface.preprocessing, frames[-2], frames[-1]
+    return plan.interface.pictures, frames[-2], frames[-1]
 
 
 def panel(caption, picture):

@@ -13,14 +13,19 @@ PAGE_HEAD = """\
 
 Each layer overrides those before it:
 
-1. The defaults below.
-2. What `fast` changes for the kind of environment, in the last column: `endless` for the built-in
-   games, `outside` for other pictures, `features`, or `atari`.
+1. Textbook DQN, the `dqn` column below.
+2. With `fast`, which is the default preset: its column, and then what it changes for the kind of
+   game. That is `endless` for the built-in games, `outside` for other pictures and grids,
+   `features`, or `atari`. It also [fits the pace to a short budget](your-game.md#slow-games).
 3. With `--from`, that agent's `picture` and `network`; rewards `sign` with bins, else `scaled`.
-4. `--preset NAME`.
-5. `--config FILE.toml`. `pixelq presets NAME > my.toml` writes one to edit.
+4. Any other `--preset NAME`.
+5. `--config FILE.toml`. `pixelq presets NAME > my.toml` writes one to edit. Its `preset` line says
+   which preset it changes.
 6. `--set KEY=VALUE`, such as `--set learning.rate=1e-3`.
 7. `--seed`, `--steps` and the other options.
+
+A setting that you change to no effect, such as `exploration.decay` with a linear schedule, is
+refused with the reason.
 
 A file is UTF-8 TOML of up to a million characters. A count may be written `50_000` or `5e4`, and a
 word in any case. `seed` stands outside the groups, and decides the initial weights, the training
@@ -31,12 +36,12 @@ episodes and all exploration.
 def reference_page() -> str:
     layers = {name: read_toml(preset_path(name)) for name in KINDS}
     lines = [PAGE_HEAD]
-    for title, section in sections():
+    for (title, section), (_, fast) in zip(sections("dqn"), sections("fast"), strict=True):
         lines += [
             f"## `{title}`",
             "",
-            "| Key | Default | Values | Meaning | By kind |",
-            "|---" * 5 + "|",
+            "| Key | `dqn` | `fast` | Values | Meaning | `fast`, by kind |",
+            "|---" * 6 + "|",
         ]
         schema = section.model_json_schema()["properties"]
         for key, default in section.model_dump(mode="json").items():
@@ -48,6 +53,7 @@ def reference_page() -> str:
             cells = (
                 f"`{key}`",
                 f"`{as_toml(default)}`",
+                f"`{as_toml(fast.model_dump(mode='json')[key])}`",
                 _allowed(schema[key]),
                 schema[key]["description"],
             )

@@ -2,20 +2,27 @@
 
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 import pixelq
-from pixelq.learning.device import DeviceFrames
+from pixelq.learning import hardware
+from pixelq.learning.ideas import Ideas
 from pixelq.learning.learner import Learner
-from pixelq.training import machine
 from pixelq.training.plan import make_plan
 from pixelq.training.session import open_session
 
+VARIANTS = [
+    {"network.kind": "nature"},
+    {"network.kind": "recurrent"},
+    {"network.bins": 51, "learning.rewards": "sign"},
+]
+
 
 def mirror(history, device):
-    history.mirror = DeviceFrames(history.layout, len(history.ages), device)
+    history.mirrors[0] = hardware.DeviceFrames(history.layout.streams[0], len(history.ages), device)
 
 
 @pytest.mark.parametrize("kind", ["small", "pooled"])
@@ -25,25 +32,56 @@ def test_pictures_kept_on_the_device_change_nothing(train, monkeypatch, kind):
         return Path(pixelq.resume(out, steps=5000).path).read_bytes()
 
     plain = agent("plain")
-    monkeypatch.setattr(machine, "mirror_on_device", mirror)
+    monkeypatch.setattr(hardware, "mirror_on_device", mirror)
     assert agent("mirrored") == plain
 
 
-@pytest.mark.parametrize(("kind", "bins"), [("nature", 0), ("recurrent", 0), ("small", 51)])
-def test_a_step_reads_nothing_back_and_mixes_no_devices(kind, bins):
-    """Tensors on the meta device have no values, so reading one raises."""
-    layer = {"network.kind": kind, "learning.double": True, "replay.capacity": 20_000}
-    layer |= {"network.bins": bins, "learning.gap": 0.5, "learning.rewards": "sign"}
-    plan, meta = make_plan("flappy", "fast", [layer, {"budget.steps": 3000}]), torch.device("meta")
+def replay_and_learners(variant):
+    layer = {"learning.double": True, "learning.gap": 0.5, "learning.batch": 32}
+    layer |= {"replay.capacity": 20_000, "replay.warmup": 3000, "budget.steps": 3000}
+    plan = make_plan("flappy", "fast", [layer, variant])
     with open_session(plan, None) as session:
         list(session.trainer.run())
-    replay = session.trainer.replay
+
+    def learner(device):
+        with hardware.borrowed_torch(1):
+            torch.manual_seed(0)
+            network = plan.description.new_network(None).to(device)
+        return Learner(network, plan.settings, Ideas(), torch.float32)
+
+    return session.trainer.replay, learner
+
+
+@pytest.mark.parametrize("variant", VARIANTS, ids=str)
+def test_an_update_reads_nothing_back_and_mixes_no_devices(variant):
+    """Tensors on the meta device have no values, so reading one raises."""
+    (replay, make), meta = replay_and_learners(variant), torch.device("meta")
     mirror(replay.history, meta)
-    learner = Learner(session.trainer.learner.online.to(meta), plan.settings, torch.float32)
-    batch = replay.sample(4, 0, np.random.default_rng(0))
-    outcome = learner.descend(replay, batch, 1e-3, lambda: None)
+    learner, batch = make(meta), replay.sample(0).batch
+    learner.prepare(1e-3, True, 1, 1)
+    outcome = learner.update(hardware.placed(batch, meta))
     assert [tensor.device for tensor in outcome] == [meta] * 3
-    assert outcome[1].shape == outcome[2].shape == batch.actions.shape
+    assert outcome.predicted.shape == outcome.targets.shape == batch.returns.shape
+
+
+@pytest.mark.parametrize("variant", VARIANTS[1:], ids=str)
+def test_one_recorded_update_can_stand_for_all_as_a_cuda_graph_would(variant):
+    replay, make = replay_and_learners(variant)
+    eager, recorded, graph = make("cpu"), make("cpu"), None
+    for count in range(12):
+        batch = hardware.placed(replay.sample(count / 12).batch, hardware.CPU)
+        tensors, form = tree_flatten(batch)
+        for learner in (eager, recorded):
+            learner.prepare(1e-3 / (1 + count), count % 5 == 0, 1, 1)
+        eager.update(batch)
+        if graph:
+            with torch.no_grad():
+                graph(*tensors)
+        else:
+            graph = make_fx(lambda *leaves: recorded.update(tree_unflatten(leaves, form)))(*tensors)  # noqa: B023
+        for learner in (eager, recorded):
+            learner.optimiser.adapt(range(len(learner.parameters)))
+    torch.testing.assert_close(recorded.average.state_dict(), eager.average.state_dict())
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -1,11 +1,9 @@
 """Outside environments: every kind of space, and the ways that they are stepped."""
 
-import itertools
-import sys
+from contextlib import closing
+from dataclasses import replace
 from functools import partial
-from importlib import import_module
 
-import gymnasium
 import numpy as np
 import pytest
 import toys
@@ -14,9 +12,10 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Te
 import pixelq
 from pixelq import PixelqError
 from pixelq.config.settings import PictureSettings
-from pixelq.envs import atari, source
-from pixelq.envs.interface import Step
+from pixelq.envs.builtin import BuiltinEnvs
+from pixelq.envs.outside import OutsideEnvs
 from pixelq.envs.pictures import Pictures, is_picture
+from pixelq.envs.spaces import Part
 from pixelq.training.plan import make_plan
 from pixelq.training.session import open_session
 
@@ -39,6 +38,10 @@ FORMS = {
     "-1..1": (-1, 1, lambda p: rgb(p) / 127.5 - 1),
     "0..1 declared 0..255": (0, 255, lambda p: p / 255),
     "0..255 declared 0..1": (0, 1, np.float32),
+    "0..255 integers declared 0..1": (0, 1, rgb),
+    "0..255 declared -1..1": (-1, 1, lambda p: np.float32(rgb(p))),
+    "-1..1 declared 0..1": (0, 1, lambda p: rgb(p) / 127.5 - 1),
+    "0..65535 declared 0..255": (0, 255, lambda p: np.uint16(p) * 257),
     "unbounded": (-np.inf, np.inf, lambda p: rgb(p) / 255),
     "int64": (0, 255, np.int64),
     "unbounded integers": (0, np.inf, lambda p: np.int64(p)[..., None]),
@@ -48,8 +51,10 @@ FORMS = {
 
 def preprocessed(observation, low=0, high=255, **settings):
     space = Box(low, high, observation.shape, observation.dtype)
-    assert is_picture(space)
-    return Pictures.of(space, [observation], PictureSettings(**settings))(observation)
+    assert is_picture(space, space.shape)
+    return Pictures.of(
+        Part(shape=space.shape), space, [observation], PictureSettings(size="auto", **settings)
+    )(observation)
 
 
 @pytest.mark.parametrize("shape", [(40, 40), (30, 100), (10, 12)])
@@ -82,7 +87,9 @@ def test_colour_can_be_kept():
 
 
 def test_a_picture_that_outgrows_its_range_is_not_clipped_in_silence():
-    pictures = Pictures.of(Box(0, 1, (8, 8)), [np.zeros((8, 8))], PictureSettings())
+    pictures = Pictures.of(
+        Part(shape=(8, 8)), Box(0, 1, (8, 8)), [np.zeros((8, 8))], PictureSettings()
+    )
     with pytest.raises(PixelqError, match=r"from 0 to 1, got 200 to 200; picture\.white"):
         pictures(np.full((8, 8), 200.0))
 
@@ -118,7 +125,7 @@ def test_pixels_come_from_render(train):
 @pytest.mark.parametrize(
     ("env", "options", "message"),
     [
-        ("Pendulum-v1", {}, "these are continuous"),
+        (type("Wild", (toys.Toy,), {"action_space": Box(-np.inf, 1)}), {}, "has no ends"),
         (partial(toys.Cue, Text(4)), {}, "cannot learn from a Text"),
         (toys.Bandit, {"pixels": True}, "rgb_array"),
         (toys.Bandit(), {}, "a function that makes an environment"),
@@ -129,14 +136,17 @@ def test_pixels_come_from_render(train):
         (partial(toys.Bandit, ["x", "y"]), {}, "the reward must be one number"),
         (partial(toys.Cue, Box(0, 255, (9, 9)), lambda *_: np.zeros((9, 9))), {}, "picture.white"),
         (
-            type("Old", (toys.Toy,), {"step": lambda *_: (0, 1, False, {})}),
+            type("Old", (toys.Toy,), {"step": lambda *_: (0, 1, False)}),
             {},
             r"step\(\) must return",
         ),
-        (type("Old", (toys.Toy,), {"reset": lambda *_, **__: 0}), {}, r"reset\(\) must return"),
+        (type("Mute", (toys.Toy,), {"observe": lambda _: None}), {}, "expected numbers"),
         (lambda only=toys.Bandit(): only, {}, "a new environment each time"),  # noqa: B008
-        ("toys:Cue-v0", {"pixels": True}, "'render_mode'; to be seen"),
-        ("toys:Cue", {}, "nearest is 'toys:Cue-v0'"),
+        ("toys:Cue-v0", {"pixels": True}, "to be seen.*render_mode"),
+        ("toys:Cue-v", {}, "nearest is 'toys:Cue-v0'"),
+        ("toys:Corridoor", {}, "nearest is 'toys:Corridor'"),
+        ("MiniGrid-Empty-5x5-v0", {}, "minigrid:MiniGrid-Empty-5x5-v0"),
+        ("Unheard-v3", {}, "PACKAGE:Unheard-v3"),
         ("toys.py", {}, "toys:ID"),
         ("CartPole-v1", {"network__kind": "nature"}, "needs pictures"),
         ("CartPole-v1", {"picture__threshold": "binary"}, "need pictures"),
@@ -157,16 +167,13 @@ def test_no_stored_transition_spans_a_reset():
         for _ in session.trainer.run():
             pass
         replay = session.trainer.replay
-    batch = replay.sample(2000, 0, np.random.default_rng(0))
-    now, later = (
-        inputs.stacks.reshape(-1, 2, 3)
-        for inputs in (replay.inputs(batch), replay.next_inputs(batch)[0])
-    )
+    batch = replay.sample(0, 2000).batch
+    now, later = (inputs.stacks[0].reshape(-1, 2, 3) for inputs in batch[:2])
     length, time = now[:, 1, 0], now[:, 1, 2]
     assert set(zip(length, time, strict=True)) == {(n, t) for n in (3, 5) for t in range(n)}
     assert (np.hstack([now, later])[..., :2] == now[:, :1, :2]).all()
     assert np.array_equal(later[:, 1, 2], np.minimum(time + 3, length))
-    assert np.array_equal(batch.discounts[:, 0] == 0, later[:, 1, 2] == length)
+    assert np.array_equal(batch.discounts == 0, later[:, 1, 2] == length)
 
 
 def test_an_endless_environment_is_capped_and_says_so(cli):
@@ -177,7 +184,7 @@ def test_an_endless_environment_is_capped_and_says_so(cli):
     assert status == 0
     assert "1 capped" in errors
     assert "2, of which 2 capped" in output
-    assert "10,000.00" in output
+    assert "mean return      10,000 " in output
 
 
 def test_a_picture_that_never_changes_is_reported_early(train):
@@ -212,10 +219,20 @@ def test_parallel_stepping_gives_the_same_agent_as_serial(train):
     assert serial.equal(parallel)
 
 
-def test_slow_environments_step_in_parallel_by_default():
-    plan = make_plan("toys:Faulty-v0", "fast", [{"env.args.pause": 0.002}])
-    assert plan.source.steps_in_parallel(cores=2)
-    assert not plan.source.steps_in_parallel(cores=1)
+@pytest.mark.parametrize(
+    ("pause", "waits", "cores", "where"),
+    [
+        (0, True, 2, ""),
+        (2e-3, False, 1, ""),
+        (2e-3, False, 2, "2 other"),
+        (2e-3, True, 1, "4 other"),
+    ],
+)
+def test_slow_games_get_a_process_a_core_and_waiting_ones_one_each(pause, waits, cores, where):
+    plan = make_plan("toys:Faulty-v0", "fast", [{"env.args.pause": pause}])
+    plan.source.trial = replace(plan.source.trial, step_seconds=pause, waits=waits and pause > 0)
+    with closing(plan.source.open(plan.interface, 4, cores)) as envs:
+        assert envs.whereabouts == (where and f" in {where} processes")
 
 
 def test_evaluation_does_not_favour_short_episodes(train):
@@ -228,8 +245,12 @@ def test_evaluation_steps_no_copy_that_has_played_its_episodes(train, monkeypatc
     monkeypatch.setattr(
         toys.Counting, "outcome", lambda env, _: (steps.append(1) or 1, env.time == env.length)
     )
+    before_playing, reset = [], OutsideEnvs.reset
+    monkeypatch.setattr(
+        OutsideEnvs, "reset", lambda *a: before_playing.append(len(steps)) or reset(*a)
+    )
     returns = pixelq.evaluate(agent, episodes=40).returns
-    assert len(steps) == source.TRIAL_STEPS + sum(returns)
+    assert len(steps) == before_playing[0] + sum(returns)
 
 
 @pytest.mark.parametrize(
@@ -244,7 +265,7 @@ def test_evaluation_steps_no_copy_that_has_played_its_episodes(train, monkeypatc
 def test_retiring_copies_changes_no_result(train, monkeypatch, env, layer):
     agent = train(env, 1000, **layer)
     retiring = pixelq.evaluate(agent, episodes=13)
-    for kind in (source.BuiltinEnvs, source.OutsideEnvs):
+    for kind in (BuiltinEnvs, OutsideEnvs):
         monkeypatch.delattr(kind, "retire")
     assert pixelq.evaluate(agent, episodes=13) == retiring
 
@@ -264,88 +285,3 @@ def test_a_users_encoder_is_trained_and_must_be_given_again(train, env):
     assert pixelq.evaluate(reloaded, env, episodes=20).mean_return == 1
     with pytest.raises(PixelqError, match="pass encoder="):
         pixelq.load(agent.path)
-
-
-def atari_steps(env_id, count=1, **layer):
-    plan = make_plan(env_id, "fast", [{"replay.capacity": 5000} | layer])
-    envs, random = plan.source.open(plan.interface, count, cores=1), np.random.default_rng(0)
-    yield envs.reset(0)
-    while True:
-        envs.send(random.integers(plan.interface.actions.count, size=count))
-        yield envs.receive()
-
-
-def test_atari_scores_are_unclipped_and_per_game():
-    steps = list(itertools.takewhile(lambda s: not s.terminated, atari_steps("ALE/MsPacman-v5")))
-    assert sum(step.life_lost[0] for step in steps[1:]) >= 2
-    assert sum(step.first[0] for step in steps) == 1
-    assert max(step.rewards[0] for step in steps) >= 10
-
-
-def test_a_stuck_atari_game_is_cut_and_starts_again_alone(monkeypatch):
-    def play():
-        plan = make_plan("ALE/Breakout-v5", "fast", [{"replay.capacity": 5000}])
-        envs, random = plan.source.open(plan.interface, 2, cores=1), np.random.default_rng(3)
-        steps = [envs.reset(0)]
-        for time in range(400):
-            # The first copy loses a life and never serves again; the second plays.
-            envs.send(np.array([time < 5, random.integers(4)], np.int64))
-            steps.append(envs.receive())
-        return Step(*map(np.array, zip(*(step[:5] for step in steps), strict=True)))
-
-    patient = play()
-    monkeypatch.setattr(atari, "STUCK_FRAMES", 4 * 190)
-    cut = play()
-    assert np.flatnonzero(cut.truncated[:, 0]).tolist() == [190, 381]
-    assert np.flatnonzero(cut.first[:, 0]).tolist() == [0, 191, 382]
-    lives_shown = cut.frames[:, 0, 0, :5]
-    assert (lives_shown[191] == lives_shown[0]).all()
-    assert (lives_shown[190] != lives_shown[0]).any()
-    assert (cut.frames[:, 1] == patient.frames[:, 1]).all()
-    assert (cut.rewards[:, 1] == patient.rewards[:, 1]).all()
-
-
-@pytest.mark.parametrize(
-    ("env_id", "layer", "sticky"),
-    [
-        ("ALE/Pong-v5", {}, 0.25),
-        ("ALE/Pong-v5", {"env.args.repeat_action_probability": 0}, 0),
-        ("PongNoFrameskip-v4", {}, 0),
-    ],
-)
-def test_atari_honours_sticky_actions(monkeypatch, env_id, layer, sticky):
-    ale_py, given = import_module("ale_py"), {}
-    real = ale_py.ALEVectorInterface
-    monkeypatch.setattr(ale_py, "ALEVectorInterface", lambda **kw: given.update(kw) or real(**kw))
-    next(atari_steps(env_id, **layer))
-    assert (given["repeat_action_probability"], given["frame_skip"]) == (sticky, 4)
-
-
-@pytest.mark.parametrize("game", ["Pong", "Breakout", "MsPacman"])
-def test_atari_frames_agree_with_preprocessed_raw_ones(game):
-    plan = make_plan(f"ALE/{game}-v5", "fast", [{"replay.capacity": 5000}])
-    seen = next(itertools.islice(atari_steps(f"ALE/{game}-v5"), 5, None)).frames[0]
-    env = gymnasium.make(f"ALE/{game}-v5")
-    env.reset(seed=0)
-    raw = [plan.interface.preprocessing(env.step(0)[0]) for _ in range(15)]
-    assert min(np.abs(frame.astype(int) - seen).mean() for frame in raw) < 0.5
-
-
-def test_atari_trains_and_evaluates(train):
-    agent = train("PongNoFrameskip-v4", 1000, env__count=4)
-    assert pixelq.evaluate(agent, episodes=2, max_steps=30).capped == 2
-    assert agent.description.interface.action_repeat == 4
-
-
-@pytest.mark.parametrize(("bins", "rewards"), [(0, "scaled"), (51, "sign")])
-def test_a_starting_agent_keeps_its_kind_of_rewards(train, bins, rewards):
-    start = train("ALE/Pong-v5", 10, env__count=1, network__bins=bins, learning__rewards=rewards)
-    plan = make_plan("ALE/Pong-v5", "fast", [{"replay.capacity": 5000}], start=start)
-    assert (plan.settings.network.bins, plan.settings.learning.rewards) == (bins, rewards)
-
-
-def test_a_missing_atari_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "ale_py", None)
-    monkeypatch.setattr(source.gymnasium, "registry", {})
-    with pytest.raises(PixelqError, match=r'pip install "\.\[atari\]"'):
-        pixelq.train("ALE/Pong-v5")

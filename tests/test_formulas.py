@@ -7,17 +7,13 @@ from pytest import approx
 
 from pixelq.config.settings import ExplorationSettings, LearningSettings, Settings, TargetSettings
 from pixelq.config.sources import preset_path, read_toml
-from pixelq.learning.exploration import Explorer, epsilon_at, minima_passed
+from pixelq.learning import objective
+from pixelq.learning.actor import Explorer
+from pixelq.learning.exploration import EpsilonGreedy, epsilon_at, minima_passed
 from pixelq.learning.head import Head
 from pixelq.learning.optimiser import Optimiser
-from pixelq.learning.targets import (
-    action_gaps,
-    learning_rewards,
-    losses,
-    q_targets,
-    target_interval,
-)
-from pixelq.training.clock import Counters, Schedules
+from pixelq.replay.rewards import learning_rewards
+from pixelq.training.clock import Clock, Counters, target_interval
 from pixelq.training.episodes import Episode, RecentEpisodes
 from pixelq.training.evaluation import summarise
 
@@ -49,7 +45,7 @@ def test_exponential_decay_stops_at_its_floor():
     ("steps", "epsilon"), [(9999, 1), (10_000, 0.1), (1_510_000, 0.05005), (3_010_000, 0.0001)]
 )
 def test_lins_epsilon_falls_after_the_warm_up(steps, epsilon):
-    assert Schedules(LIN, Counters(steps=steps)).epsilon == approx(epsilon)
+    assert Clock(LIN, Counters(steps=steps)).epsilon == approx(epsilon)
 
 
 @pytest.mark.parametrize(("unit", "length"), [("percent", 100), ("steps", 500), ("episodes", 50)])
@@ -58,16 +54,14 @@ def test_each_epoch_starts_the_schedules_again(unit, length):
         {
             "budget": {"steps": 1000, "epochs": 2},
             "replay": {"warmup": 0},
-            "learning": {"rate": 0.01},
+            "learning": {"rate": 0.01, "final_rate": 0},
             "exploration": {"unit": unit, "length": length, "start": 1, "end": 0},
         }
     )
-    counters = Counters()
-    schedules, seen = Schedules(settings, counters), []
-    for counters.steps in (250, 500, 750):
-        counters.episodes = counters.steps // 10
-        schedules.advance()
-        seen += [schedules.epsilon, schedules.rate]
+    clock, seen = Clock(settings, Counters()), []
+    for _ in range(3):
+        clock.advance(steps=250, episodes=25)
+        seen += [clock.epsilon, clock.rate]
     assert seen == approx([0.5, 0.005, 1, 0.01, 0.5, 0.005])
 
 
@@ -85,14 +79,24 @@ def test_plain_double_and_masked_targets():
     online = torch.tensor([[9.0, 0.0, 4.0]] * 2)
     returns, discounts = torch.tensor([2.0, 2.0]), torch.tensor([0.5, 0.0])
     masks = torch.tensor([[False, False, True]] * 2)
-    assert q_targets(returns, discounts, target, target, None).tolist() == [4.5, 2]
-    assert q_targets(returns, discounts, target, online, None).tolist() == [2.5, 2]
-    assert q_targets(returns, discounts, target, online, masks).tolist() == [3.5, 2]
+
+    def batch(masks):
+        def find(network, later):
+            return objective.masked(online if network == "online" else target, masks)
+
+        return objective.Values(None, returns, discounts, find)
+
+    assert objective.dqn_targets(batch(None)).tolist() == [4.5, 2]
+    assert objective.double_targets(batch(None)).tolist() == [2.5, 2]
+    assert objective.double_targets(batch(masks)).tolist() == [3.5, 2]
 
 
 @pytest.mark.parametrize(("kind", "expected"), [("l2", [0.25, 9]), ("huber", [0.125, 2.5])])
 def test_losses(kind, expected):
-    assert losses(kind, torch.tensor([1.5, -2.0]), torch.ones(2)).tolist() == expected
+    assert (
+        getattr(objective, f"{kind}_loss")(torch.tensor([1.5, -2.0]), torch.ones(2)).tolist()
+        == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -105,11 +109,14 @@ def test_learning_rewards(kind, expected):
 
 
 def test_random_actions_are_uniform_over_those_allowed_and_held_by_the_stated_law():
-    explorer, random = Explorer(20_000, longest_hold=3), np.random.default_rng(0)
+    explorer = Explorer(EpsilonGreedy(), 20_000, longest_hold=3, seed=0)
     q_values, first = np.tile(np.float32([0, -np.inf, 0, 1]), (20_000, 1)), np.zeros(20_000, bool)
-    actions = explorer.choose(q_values, first, 1.0, random)
+    explorer.follow(0, epsilon=1.0, warming_up=False)
+    actions = explorer.choose(q_values, first)
     assert np.bincount(actions) / 20_000 == approx([1 / 3, 0, 1 / 3, 1 / 3], abs=0.01)
-    held = [(explorer.choose(q_values, first, 0.0, random) != 3).mean() * 1.5 for _ in range(3)]
+    explorer.follow(0, epsilon=0.0, warming_up=False)
+    held = [(explorer.choose(q_values, first) != 3).mean() * 1.5 for _ in range(3)]
+    assert explorer.take_random_share() == approx((1 + 1 / 2 + 1 / 3) / 4, abs=0.01)
     assert held == approx([1 / 2, 1 / 3, 0], abs=0.02)
 
 
@@ -118,8 +125,10 @@ def descend(optimiser, gradient_of, steps, weight_decay=0.0):
     settings = LearningSettings(optimiser=optimiser, weight_decay=weight_decay)
     ours = Optimiser(weights, [weights.view(4, 6)], settings, torch.float32)
     for count in range(1, steps + 1):
-        ours.find_step([gradient_of(weights.view(4, 6))], count, 0)
-        ours.take_step(0.02 * (1 - count / steps), count)
+        ours.prepare(0.02 * (1 - count / steps))
+        ours.find_step([gradient_of(weights.view(4, 6))], range(1))
+        ours.take_step()
+        ours.adapt(range(1))
     return weights.view(4, 6)
 
 
@@ -128,11 +137,12 @@ def test_settling_and_the_narrow_boost_scale_the_step_as_stated():
     parameters = [weights[:48].view(1, 4, 4, 3), weights[48:].view(2, 3)]
     settings = LearningSettings(optimiser="adam", weight_decay=0.5, settle=4, narrow_boost=True)
     ours = Optimiser(weights, parameters, settings, torch.float32)
-    for count in range(1, 17):
+    for _ in range(16):
         before = weights.clone()
-        for index, parameter in enumerate(parameters):  # a steady gradient gives steps of 1
-            ours.find_step([torch.ones_like(parameter)], count, index)
-        ours.take_step(0.01, count)
+        ours.prepare(0.01)
+        for index in range(2):  # a steady gradient gives steps of 1
+            ours.find_step([*map(torch.ones_like, parameters)], range(index, index + 1))
+        ours.take_step()
     halved = before * (1 - 0.005 * 0.25) - 0.005 * torch.tensor([4.0] * 48 + [1.0] * 6)
     torch.testing.assert_close(weights, halved)
 
@@ -152,6 +162,21 @@ def test_soap_solves_a_tilted_valley_that_stalls_adam():
     curvature = tilt * torch.logspace(0, -3, 6) @ tilt.T
     adam, soap = (descend(kind, lambda w: w @ curvature, 400).norm() for kind in ("adam", "soap"))
     assert soap < adam / 10
+
+
+@given(st.integers(0, 1000))
+def test_no_step_of_soap_is_huge_however_sparse_the_gradients(seed):
+    random, weights = torch.Generator().manual_seed(seed), torch.zeros(24)
+    ours = Optimiser(
+        weights, [weights.view(4, 6)], LearningSettings(optimiser="soap"), torch.float32
+    )
+    for _ in range(12):
+        before, gradient = weights.clone(), torch.randn(4, 6, generator=random)
+        ours.prepare(1)
+        ours.find_step([gradient * (gradient > 0.5)], range(1))
+        ours.take_step()
+        ours.adapt(range(1))
+        assert (weights - before).abs().max() < 3
 
 
 def test_best_mean_return_is_over_100_consecutive_episodes():
@@ -181,6 +206,7 @@ def test_a_targets_chances_have_the_target_as_their_mean(bins, target):
 
 
 def test_gaps_are_to_the_best_allowed_action_and_at_most_one():
-    q_values, taken = torch.tensor([[0.5, 0.25, 3]] * 3), torch.tensor([[0.25], [0.25], [3]])
+    q_values, taken = torch.tensor([[0.5, 0.25, 3]] * 3), torch.tensor([1, 1, 2])
     masks = torch.tensor([[True, True, False], [True] * 3, [True] * 3])
-    assert action_gaps(q_values, taken, masks).tolist() == [[0.25], [1], [0]]
+    batch = objective.Values(taken, None, None, lambda *_: objective.masked(q_values, masks))
+    assert objective.action_gaps(batch).tolist() == [0.25, 1, 0]

@@ -4,9 +4,12 @@ import torch
 from torch.nn import functional
 
 from pixelq.config.settings import NetworkSettings
+from pixelq.learning.hardware import CPU, placed
 from pixelq.learning.layers import Rows
 from pixelq.learning.network import QNetwork
-from pixelq.replay.history import History
+from pixelq.replay.buffer import History
+from pixelq.replay.layout import Inputs, StreamLayout
+from pixelq.steps import Choice, Step
 
 PLAIN = {"frames": 4, "past_actions": 0, "layer_norm": False, "dueling": False, "whiten": False}
 
@@ -21,13 +24,14 @@ def dense(inputs, outputs):
 
 def network_and_stacks(shape=(80, 80), **settings):
     torch.manual_seed(0)
-    network = QNetwork(NetworkSettings(**settings), (1, *shape), [], actions=2)
+    network = QNetwork(NetworkSettings(**settings), (StreamLayout("pictures", (1, *shape)),), (2,))
     frames = network.layout.frames
     pictures = np.random.default_rng(0).integers(256, size=(3, frames, *shape), dtype=np.uint8)
     history = History(network.layout, 64, copies=3)
     for frame in range(frames):
-        history.add(pictures[:, frame, None], np.full(3, frame == 0), np.zeros(3))
-    return network, network.tensors(history.inputs(history.slots())), torch.tensor(pictures) / 255
+        step = Step.opening((pictures[:, frame, None],))._replace(first=np.full(3, frame == 0))
+        history.add(step, Choice(np.zeros((3, 1)), None, np.zeros((3, network.layout.memory))))
+    return network, placed(history.inputs(history.slots()), CPU), torch.tensor(pictures) / 255
 
 
 THREE = conv(4, 32, 8) + conv(32, 64, 4) + conv(64, 64, 3)
@@ -49,25 +53,30 @@ def test_shapes_and_parameter_counts(kind, width, encoded, parameters):
     network, tensors, _ = network_and_stacks(kind=kind, dense=[width], **PLAIN)
     assert network.encoder.width == encoded
     assert sum(parameter.numel() for parameter in network.parameters()) == parameters
-    assert network(*tensors)[0].shape == (3, 2)
+    assert network(tensors)[0].shape == (3, 2)
 
 
 @pytest.mark.parametrize("shape", [(80, 80), (50, 43)])
 def test_nature_on_tiles_is_the_textbook_network(shape):
     network, tensors, maps = network_and_stacks(shape, kind="nature", **PLAIN)
     first, second, third = (layer.weight for layer in network.encoder.layers[::2])
-    if network.layout.tile == 4:
+    if network.layout.streams[0].tile == 4:
         first = first.view(32, 2, 2, 4, 4, 4).permute(0, 1, 4, 2, 5, 3).reshape(32, 8, 8, 4)
     for weight, stride in ((first, 4), (second, 2), (third, 1)):
         maps = functional.conv2d(maps, weight.permute(0, 3, 1, 2), stride=stride).relu()
-    torch.testing.assert_close(network.encoder(tensors[0]), maps.permute(0, 2, 3, 1).flatten(1))
+    torch.testing.assert_close(
+        network.encoder(tensors.stacks[0]), maps.permute(0, 2, 3, 1).flatten(1)
+    )
 
 
 @pytest.mark.parametrize("shape", [(64, 36), (48, 48), (42, 35), (10, 10), (8, 64)])
 @pytest.mark.parametrize("kind", ["rows", "small"])
 def test_the_small_networks_see_every_pixel(shape, kind):
-    network, (stacks, past_actions, _), _ = network_and_stacks(shape, kind=kind)
-    network(stacks.requires_grad_(), past_actions)[0].sum().backward()
+    network, inputs, _ = network_and_stacks(
+        shape, kind=kind, dense=[128], frames=2, layer_norm=True
+    )
+    stacks = inputs.stacks[0].float().requires_grad_()
+    network(inputs._replace(stacks=(stacks,)))[0].sum().backward()
     assert stacks.grad.abs().sum(0).min() > 0
 
 
@@ -84,10 +93,14 @@ def test_normal_initial_weights():
             assert parameter.std().item() == pytest.approx(0.01, rel=0.05)
 
 
-def test_a_sequence_gives_the_same_values_as_its_steps_one_by_one():
-    network, (stacks, past_actions, memories), _ = network_and_stacks(kind="recurrent")
-    together, _ = network(stacks, past_actions, memories[:1])
+@pytest.mark.parametrize("settings", [{"kind": "recurrent"}, {"kind": "nature", "memory": True}])
+def test_a_sequence_gives_the_same_values_as_its_steps_one_by_one(settings):
+    network, inputs, _ = network_and_stacks(past_actions=2, **settings)
+    (stacks,), past_actions, _, memories = inputs
+    together, _ = network(inputs._replace(memories=memories[:1]))
     memory = memories[:1]
     for step in range(3):
-        alone, memory = network(stacks[step, None], past_actions[step, None], memory)
+        alone, memory = network(
+            Inputs((stacks[step, None],), past_actions[step, None], None, memory)
+        )
         torch.testing.assert_close(alone[0], together[step])

@@ -1,3 +1,4 @@
+import tomllib
 from pathlib import Path
 
 import cv2
@@ -8,12 +9,13 @@ import toys
 
 import pixelq
 from pixelq import PixelqError
-from pixelq.config.settings import Settings
-from pixelq.config.sources import preset_path, read_toml
+from pixelq.config.reference import preset_as_toml
+from pixelq.config.sources import dotted, read_toml
 from pixelq.games import GAME_IDS
 from pixelq.runs.folder import RunFolder
 from pixelq.training.plan import make_plan
 
+PINNED = Path(__file__).parent / "data" / "presets"
 published = pytest.mark.parametrize("preset", ["chuchro-gupta", "yenchenlin"])
 
 
@@ -27,30 +29,31 @@ def test_presets_run_with_one_update_a_step(train, preset, game):
 
 
 @published
-def test_presets_leave_nothing_that_matters_to_the_fast_defaults(preset):
-    given = {
-        f"{group}.{key}" for group, keys in read_toml(preset_path(preset)).items() for key in keys
-    }
-    groups = ("network", "replay", "learning", "target", "exploration")
-    left = {key for key in Settings.dotted_keys() if key.startswith(groups)} - given
-    unused = {"network.channels", "replay.correction", "replay.sequence"}
-    if preset == "yenchenlin":
-        unused |= {"target.interval", "target.slope", "exploration.decay", "exploration.cycles"}
-    assert left == unused
+@pytest.mark.parametrize("env", ["flappy", "pixelcopter"])
+def test_presets_resolve_to_their_pinned_settings(preset, env):
+    """A new setting must be added to the pinned file, with the value that turns it off."""
+    resolved = dotted(make_plan(env, preset, []).settings.model_dump(mode="json", exclude={"code"}))
+    assert resolved == dotted(read_toml(PINNED / f"{preset}.toml")) | {"env.id": env}
+
+
+@published
+def test_a_printed_preset_gives_the_same_run_as_its_name(preset):
+    printed = tomllib.loads(preset_as_toml(preset))
+    assert make_plan("flappy", None, [printed]).settings == make_plan("flappy", preset, []).settings
 
 
 def first_frames(preset, steps=70):
     """The same game as training sees it, and in full."""
     plan = make_plan("flappy", preset, [])
-    envs, env = plan.source.open(plan.interface, 1, cores=1), plan.source.make()
+    envs, env = plan.source.open(plan.interface, 1, cores=1), plan.source.making()().env
     envs.reset(3), env.reset(seed=3)
     for step in range(steps):
         action = int(step % 17 == 0)
         envs.send(np.array([action]))
-        seen, (full, _, dead, *_) = envs.receive().frames[0], env.step(action)
+        seen, (full, _, dead, *_) = envs.receive().frames[0][0], env.step(action)
         if dead:
             break
-    return seen, plan.interface.preprocessing(full), cv2.cvtColor(full, cv2.COLOR_RGB2GRAY)
+    return seen, plan.interface.pictures(full), cv2.cvtColor(full, cv2.COLOR_RGB2GRAY)
 
 
 def test_the_adaptive_threshold_is_taken_on_the_full_frame():

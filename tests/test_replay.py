@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 from pixelq.config.settings import Settings
 from pixelq.replay.buffer import Replay
-from pixelq.replay.history import InputLayout
+from pixelq.replay.layout import Layout, StreamLayout
 from pixelq.replay.sum_tree import SumTree
+from pixelq.steps import Choice, Step
 
 DISCOUNT = 0.9
 
@@ -17,7 +18,7 @@ def make_replay(layout, copies, rows, n_step, sequence=1, priority=0.0):
         Settings.checked(
             {
                 "env": {"count": copies},
-                "learning": {"discount": DISCOUNT},
+                "learning": {"discount": DISCOUNT, "rewards": "raw", "life_loss_ends": True},
                 "network": {
                     "kind": "recurrent" if sequence > 1 else "small",
                     "frames": layout.frames,
@@ -31,7 +32,12 @@ def make_replay(layout, copies, rows, n_step, sequence=1, priority=0.0):
                 },
             }
         ),
+        seed=0,
     )
+
+
+def stream(shape, tile=1):
+    return StreamLayout("pictures" if len(shape) == 3 else "features", shape, tile=tile)
 
 
 def play(replay, steps, random):
@@ -39,17 +45,22 @@ def play(replay, steps, random):
     layout, copies = replay.history.layout, replay.history.copies
     twin, episodes, first = {}, [None] * copies, np.ones(copies, bool)
     for row in range(steps):
-        frames = random.integers(256, size=(copies, *layout.frame_shape))
-        frames = frames.astype(np.uint8 if layout.is_picture else np.float32)
-        actions, rewards = random.integers(3, size=copies), random.normal(size=copies)
+        frames = [
+            random.integers(256, size=(copies, *one.shape)).astype(one.dtype)
+            for one in layout.streams
+        ]
+        actions = random.integers(layout.choices, size=(copies, layout.parts))
+        rewards = random.normal(size=copies)
         terminated, truncated, life_lost = (random.random((3, copies)) < 0.08) & ~first
-        replay.history.add(frames, first, actions)
-        replay.complete_row(rewards, terminated | life_lost)
+        step = Step(tuple(frames), first, rewards, terminated, truncated, life_lost=life_lost)
+        replay.add(step, Choice(actions, None, None))
         for copy in range(copies):
             if first[copy]:
                 episodes[copy] = []
             terminal = terminated[copy] or life_lost[copy]
-            episodes[copy].append((frames[copy], actions[copy], rewards[copy], terminal))
+            episodes[copy].append(
+                ([one[copy] for one in frames], actions[copy], rewards[copy], terminal)
+            )
             slot = row % replay.history.rows * copies + copy
             twin[slot] = row, episodes[copy], len(episodes[copy]) - 1
         first = terminated | truncated
@@ -57,18 +68,22 @@ def play(replay, steps, random):
 
 
 def naive_inputs(layout, episode, time):
-    frames = np.stack([episode[max(time - back, 0)][0] for back in range(layout.frames)][::-1])
-    if layout.is_picture:
-        size, (rows, columns) = layout.tile, layout.grid
-        frames = [
-            frames[:, :, y * size : (y + 1) * size, x * size : (x + 1) * size]
-            for y in range(rows)
-            for x in range(columns)
-        ]
-    past = np.zeros((layout.past_actions, 3))
+    stacks = []
+    for number, one in enumerate(layout.streams):
+        backs = reversed(range(layout.frames))
+        frames = np.stack([episode[max(time - back, 0)][0][number] for back in backs])
+        if one.grid:
+            size, (rows, columns) = one.tile, one.grid
+            frames = [
+                frames[:, :, y * size : (y + 1) * size, x * size : (x + 1) * size]
+                for y in range(rows)
+                for x in range(columns)
+            ]
+        stacks.append(np.ravel(frames).tolist())
+    past = np.zeros((layout.past_actions, layout.parts, layout.widest))
     for back in range(min(layout.past_actions, time)):
-        past[back, episode[time - back][1]] = 1
-    return np.ravel(frames).tolist(), past.ravel().tolist()
+        past[back, range(layout.parts), episode[time - back][1]] = 1
+    return stacks, past.ravel().tolist()
 
 
 def naive_return(episode, time, n_step):
@@ -81,11 +96,16 @@ def naive_return(episode, time, n_step):
 
 
 def row_of(inputs, row):
-    return inputs.stacks[row].ravel().tolist(), inputs.past_actions[row].tolist()
+    return [one[row].ravel().tolist() for one in inputs.stacks], inputs.past_actions[row].tolist()
 
 
 @given(
-    shape_and_tile=st.sampled_from([((3,), 1), ((1, 8, 4), 4), ((3, 4, 8), 4), ((2, 3, 5), 1)]),
+    streams=st.lists(
+        st.sampled_from([((3,), 1), ((1, 8, 4), 4), ((3, 4, 8), 4), ((2, 3, 5), 1)]),
+        min_size=1,
+        max_size=2,
+    ),
+    choices=st.sampled_from([(3,), (3,), (2, 4)]),
     frames=st.integers(1, 4),
     past_actions=st.integers(0, 5),
     n_step=st.integers(1, 5),
@@ -95,40 +115,42 @@ def row_of(inputs, row):
     seed=st.integers(0, 1000),
 )
 def test_replay_matches_its_naive_twin(
-    shape_and_tile, frames, past_actions, n_step, sequence, copies, steps, seed
+    streams, choices, frames, past_actions, n_step, sequence, copies, steps, seed
 ):
-    shape, tile = shape_and_tile
-    layout, rows = InputLayout(shape, frames, past_actions, actions=3, tile=tile), 20
+    layout, rows = Layout(tuple(stream(*one) for one in streams), frames, past_actions, choices), 20
     replay, random = (
         make_replay(layout, copies, rows, n_step, sequence),
         np.random.default_rng(seed),
     )
     twin = play(replay, steps, random)
-    batch = replay.sample(2 * rows * copies, 0, random)
-
-    inputs, (next_inputs, next_rows) = replay.inputs(batch), replay.next_inputs(batch)
+    batch, starts, *_ = replay.sample(0, 2 * rows * copies * sequence)
+    actions = batch.actions.reshape(-1, len(choices))
 
     oldest = max(0, steps - rows + layout.reach)
-    assert set(batch.starts) == {
+    assert set(starts) == {
         slot
         for slot, (row, episode, time) in twin.items()
         if oldest <= row < steps - n_step and time < len(episode) - 1
     }
-    for item, start in enumerate(batch.starts):
+    for item, start in enumerate(starts):
         row, episode, time = twin[start]
         for step in range(sequence):
             real = time + step < len(episode) - 1 and row + step < steps - n_step
-            assert batch.weights[item, step] == real
+            at = item * sequence + step
+            assert batch.weights[at] == real
             if real:
                 total, discount, taken = naive_return(episode, time + step, n_step)
-                assert batch.returns[item, step] == pytest.approx(total)
-                assert batch.discounts[item, step] == pytest.approx(discount)
-                assert batch.actions[item, step] == episode[time + step + 1][1]
-                assert batch.next_steps[item, step] == step + taken
+                assert batch.returns[at] == pytest.approx(total, rel=1e-5)
+                assert batch.discounts[at] == pytest.approx(discount)
+                assert actions[at].tolist() == episode[time + step + 1][1].tolist()
                 later = naive_inputs(layout, episode, time + step + taken)
-                assert row_of(next_inputs, next_rows[item, step]) == later
-                now = naive_inputs(layout, episode, time + step)
-                assert row_of(inputs, item * sequence + step) == now
+                assert (
+                    row_of(batch.next_inputs, at if sequence == 1 else batch.next_rows[at]) == later
+                )
+                assert row_of(batch.inputs, at) == naive_inputs(layout, episode, time + step)
+            else:  # a user's rule still sees it, and must see a step that could happen
+                assert row_of(batch.inputs, at) == row_of(batch.inputs, at - 1)
+                assert actions[at].tolist() == actions[at - 1].tolist()
 
 
 @given(st.lists(st.sampled_from([0, 0, 0.5, 1, 7]), min_size=1, max_size=40).filter(any))
@@ -143,21 +165,26 @@ def test_sum_tree_matches_a_cumulative_sum(weights):
 
 
 def test_priorities_set_the_odds_and_weights_undo_them_by_the_end():
-    replay = make_replay(InputLayout((1,), 1, 0, 3), copies=1, rows=50, n_step=1, priority=0.5)
+    replay = make_replay(
+        Layout((stream((1,)),), 1, 0, (3,)), copies=1, rows=50, n_step=1, priority=0.5
+    )
     random = np.random.default_rng(0)
     play(replay, 30, random)
-    slots = np.unique(replay.sample(200, 0, random).starts)
-    replay.reprioritise(slots, np.where(slots == slots[0], 900.0, 100.0))
-    batch = replay.sample(20_000, 1, random)
-    draws, weight = np.bincount(batch.starts), np.bincount(batch.starts, batch.weights[:, 0])
+    draw = replay.sample(0, 200)
+    slots = np.unique(draw.starts)
+    replay.reprioritise(draw, np.where(draw.starts == slots[0], 900.0, 100.0))
+    batch, starts, *_ = replay.sample(1, 20_000)
+    draws, weight = np.bincount(starts), np.bincount(starts, batch.weights)
     assert draws[slots[0]] / draws[slots[1]] == pytest.approx(3, rel=0.02)
     assert weight[slots[0]] / weight[slots[1]] == pytest.approx(1, rel=0.02)
 
 
 def test_a_million_atari_frames_take_under_seven_and_a_half_gigabytes():
-    layout = InputLayout((1, 84, 84), frames=4, past_actions=8, actions=18, tile=4)
+    layout = Layout((stream((1, 84, 84), tile=4),), frames=4, past_actions=8, choices=(18,))
     assert 1_000_000 * Replay.slot_bytes(layout) < 7.5e9
     replay = make_replay(layout, copies=1, rows=1025, n_step=3)
-    owners = (replay, replay.history, replay._tree)
+    owners = (replay, replay.history, replay._tree, replay._rewards)
     arrays = [a for owner in owners for a in vars(owner).values() if isinstance(a, np.ndarray)]
-    assert sum(a.nbytes for a in arrays if a.base is None) <= 1025 * Replay.slot_bytes(layout)
+    assert sum(
+        a.nbytes for a in arrays + replay.history.frames if a.base is None
+    ) <= 1025 * Replay.slot_bytes(layout)

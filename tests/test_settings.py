@@ -9,8 +9,16 @@ from settings_page import reference_page
 from pixelq import PixelqError
 from pixelq.config.reference import preset_as_toml
 from pixelq.config.settings import Settings
-from pixelq.config.sources import combine, preset_names, preset_path, read_pairs, read_toml
+from pixelq.config.sources import (
+    combine,
+    preset_names,
+    preset_path,
+    read_pairs,
+    read_preset,
+    read_toml,
+)
 
+FAST = read_toml(preset_path("fast"))
 CLEAN = '[learning]\nloss = "l2"\nrate = 0.00001\n[replay]\ncapacity = 50000\n'
 
 
@@ -78,7 +86,7 @@ def test_bad_files_are_named(content, message):
 )
 def test_bad_values_are_named(pairs, message):
     with pytest.raises(PixelqError, match=message):
-        Settings.checked(combine(read_pairs(pairs.split())))
+        Settings.checked(combine(FAST, read_pairs(pairs.split())))
 
 
 def test_pairs_take_toml_values_and_bare_words():
@@ -118,18 +126,15 @@ def test_any_value_is_accepted_or_refused_on_one_line(values):
 
 @pytest.mark.parametrize("name", preset_names())
 def test_a_printed_preset_means_the_same_as_its_name(name):
-    printed = preset_as_toml(name)
-    assert Settings.checked(tomllib.loads(printed)) == Settings.checked(
-        read_toml(preset_path(name))
-    )
-    assert {group: keys for group, keys in tomllib.loads(printed).items() if keys} == read_toml(
-        preset_path(name)
-    )
+    printed = {group: keys for group, keys in tomllib.loads(preset_as_toml(name)).items() if keys}
+    assert (printed.pop("preset"), printed) == read_preset(name)
 
 
-def test_the_commented_out_defaults_are_the_real_ones():
-    lines = preset_as_toml("fast").partition("\n\n")[2].splitlines()
-    assert from_file("\n".join(line.removeprefix("# ") for line in lines)) == Settings()
+@pytest.mark.parametrize("name", ["fast", "dqn"])
+def test_the_commented_out_defaults_are_the_real_ones(name):
+    lines = preset_as_toml(name).partition(f'preset = "{name}"')[2].splitlines()
+    uncommented = from_file("\n".join(line.removeprefix("# ") for line in lines))
+    assert uncommented == Settings.checked(read_toml(preset_path(name)))
 
 
 def test_the_reference_page_is_current():

@@ -48,6 +48,32 @@ def test_a_run_of_each_released_format_resumes_with_all_that_it_had(stored):
     assert after[-1]["updates"] > before[-1]["updates"] > 0
 
 
+@pytest.mark.parametrize("name", ["pong-run", "recurrent-run", "taxi-run"])
+def test_a_format_2_agent_plays_as_it_did(name):
+    expected = json.loads((STORED.parent / "format-3/expected.json").read_text())[name]
+    agent = pixelq.load(STORED.parent / "format-3" / name)
+    assert pixelq.evaluate(agent, episodes=2, max_steps=150).returns == expected["returns"]
+    env = agent.wrap(gymnasium.make(expected["id"]))
+    observation, info = env.reset(seed=0)
+    for time, q_values in enumerate(expected["q_values"]):
+        agent.act(observation, info.get("action_mask"))
+        assert [q for q in agent.q_values if q > -1e30] == pytest.approx(q_values, abs=1e-4)
+        observation, *_, info = env.step(time % 2)
+
+
+def test_a_study_of_an_earlier_release_grows_with_the_settings_that_it_began_with():
+    design = shutil.copytree(STORED.parent / "format-3/study", Path("study")) / "design.toml"
+    Path("more.toml").write_text(design.read_text().replace("seeds = [0]", "seeds = [0, 1]"))
+    assert len(pixelq.study("more.toml", "study").runs) == 2
+    first, second = (RunFolder(one).settings() for one in sorted(Path("study").glob("*/*/seed-*")))
+    assert first.model_copy(update={"seed": 1}) == second
+
+
+def test_the_training_cut_of_an_earlier_built_in_agent_is_no_cap_on_its_evaluation():
+    assert pixelq.evaluate(STORED / "flappy-run", episodes=1).max_steps == 10_000
+    assert RunFolder(STORED / "flappy-run").settings().env.training_limit == 500
+
+
 def test_a_format_1_runs_settings_keep_their_meaning_as_a_config():
     pixelq.train("flappy", steps=100, config=STORED / "flappy-run/settings.toml", out="again")
     again, stored = RunFolder(Path("again")).settings(), RunFolder(STORED / "flappy-run").settings()
@@ -132,7 +158,7 @@ def test_a_file_cannot_have_a_module_imported(monkeypatch, tmp_path):
 
 def test_a_run_of_a_newer_format_is_refused():
     settings = shutil.copytree(STORED / "flappy-run", Path("run")) / "settings.toml"
-    settings.write_text(settings.read_text().replace("format = 1", "format = 4"))
+    settings.write_text(settings.read_text().replace("format = 1", "format = 99"))
     with pytest.raises(PixelqError, match="newer than this pixelq"):
         pixelq.resume("run")
 

@@ -203,7 +203,7 @@ def test_each_arm_has_its_own_folder_inside_the_study(one, other):
     ("threads", "gigabytes", "workers"), [(1, 100, 8), (3, 100, 2), (8, 100, 1), (1, 4, 3)]
 )
 def test_workers_fit_the_cores_and_the_memory(monkeypatch, threads, gigabytes, workers):
-    monkeypatch.setattr(machine, "cores", lambda: 8)
+    monkeypatch.setattr(machine, "cores", lambda requested=0: requested or 8)
     monkeypatch.setattr(machine, "available_memory", lambda: gigabytes * 10**9)
     changes = {"machine.threads": threads, "replay.capacity": 200_000}
     design = Design(games=["flappy"], steps=10**6, seeds=20, settings=changes)

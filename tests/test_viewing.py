@@ -118,13 +118,15 @@ def test_the_window_follows_a_run_in_training(train):
 
 
 def test_the_best_action_has_the_longest_bar_and_a_forbidden_one_has_none():
-    moment = Moment(np.zeros((8, 8, 3), np.uint8), np.ones(3), np.array([1, 2, -np.inf]), 1, 0)
-    canvas = dashboard.Dashboard("abc").draw(moment)
+    moment = Moment(
+        np.zeros((8, 8, 3), np.uint8), np.ones(3), "abc", np.array([1, 2, -np.inf]), [1], 0
+    )
+    canvas = dashboard.Dashboard().draw(moment)
     rows = canvas[dashboard.BARS_TOP + 1 + 34 * np.arange(3)]
     other, chosen = (
         (rows == colour).all(2).sum(1) for colour in (dashboard.OTHER, dashboard.CHOSEN)
     )
-    assert (other.tolist(), chosen.tolist()) == ([9, 0, 0], [0, 90, 0])
+    assert (other.tolist(), chosen.tolist()) == ([8, 0, 0], [0, 78, 0])
 
 
 @pytest.fixture
@@ -169,13 +171,16 @@ def test_the_ghost_flies_the_same_course(game):
     haunted, alone = Match(game, pixelq.load(game), seed=0), Match(game, None, seed=0)
     differences = []
     for frame in range(22):
-        pictures = [match.refresh(frame == 0)[:, : -dashboard.PANEL] for match in (haunted, alone)]
+        pictures = [
+            match.refresh(["space"] * (frame == 0))[:, : -dashboard.PANEL]
+            for match in (haunted, alone)
+        ]
         differences.append((pictures[0] != pictures[1]).any(2).mean())
     assert 0 < max(differences) < 0.01
     assert np.array_equal(
         *(
-            batch.features()[:, -2 - 3 * (game != "flappy")]
-            for batch in (haunted.person, haunted.ghost)
+            one.game.games.features()[:, -2 - 3 * (game != "flappy")]
+            for one in (haunted.person, *haunted.ghosts)
         )
     )
 

@@ -1,10 +1,13 @@
 """Tiny environments whose right answers are known."""
 
 import os
+import random
+import threading
 import time
 
 import gymnasium
 import numpy as np
+import torch
 from gymnasium.spaces import Box, Discrete
 from torch import nn
 
@@ -66,7 +69,7 @@ class Corridor(Toy):
 class Cue(Toy):
     """One step, which pays if the action is the cue that `show` turns into an observation."""
 
-    def __init__(self, space=None, show=lambda cue, random: cue):
+    def __init__(self, space=None, show=lambda cue, _: cue):
         self.observation_space, self.show = Discrete(2) if space is None else space, show
 
     def observe(self):
@@ -161,6 +164,11 @@ class Faulty(Toy):
         fault = self.fault if self.left <= 0 else "none"
         if fault == "raise":
             raise OSError("the joystick caught fire")
+        if fault == "hang":
+            open("hanging", "w").close()  # noqa: PTH123
+            time.sleep(600)
+        if fault == "unpicklable":
+            raise RuntimeError("it holds a lock", threading.Lock())
         if fault == "exit":
             raise SystemExit
         if fault == "die":
@@ -176,3 +184,48 @@ def dense_encoder(shape):
 
 for toy in (Bandit, Endless, Cue, PictureCue, RenderedCue, Faulty):
     gymnasium.register(f"{toy.__name__}-v0", toy)
+
+
+class Quiz(Toy):
+    """Ten questions. The right one of three answers pays 1, and a penalty falls by chance."""
+
+    observation_space = Discrete(3)
+    action_space = Discrete(3)
+
+    def __init__(self, chance=0.0, penalty=-1000):
+        self.chance, self.penalty = chance, penalty
+
+    def observe(self):
+        self.question = int(self.np_random.integers(3))
+        return self.question
+
+    def outcome(self, action):
+        unlucky = self.np_random.random() < self.risk(action)
+        return (action == self.question) + self.penalty * unlucky, self.time == 10
+
+    def risk(self, action):
+        return self.chance
+
+
+class Dice(Toy):
+    """One step, which pays a number from a global generator."""
+
+    def __init__(self, library="random", pause=0.0):
+        self.library, self.pause = library, pause
+
+    def outcome(self, action):
+        time.sleep(self.pause)
+        draws = {"random": random.random, "numpy": np.random.normal, "module": SHARED.random}
+        return float(draws.get(self.library, lambda: torch.rand(()))()), True
+
+
+class Level(Toy):
+    def __init__(self, pay=1, hard=False):
+        self.pay, self.hard = pay, hard
+
+    def outcome(self, action):
+        return -self.pay if self.hard else self.pay, True
+
+
+SHARED = np.random.default_rng()
+gymnasium.register("Level-v0", Level)

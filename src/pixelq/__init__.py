@@ -50,6 +50,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "rules":
+        return import_module("pixelq.rules")
     if name not in _HOMES:
         raise AttributeError(f"module 'pixelq' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

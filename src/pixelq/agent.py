@@ -1,5 +1,8 @@
 """A trained policy: preprocessing and weights."""
 
+import warnings
+from dataclasses import replace
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -11,12 +14,17 @@ from pydantic import NonNegativeInt, PositiveFloat
 from pixelq.arrays import Array
 from pixelq.config.section import Section
 from pixelq.config.settings import EnvSettings, NetworkSettings, PictureSettings
+from pixelq.envs.atari_protocol import Pooled, PooledScreen, pool
+from pixelq.envs.game import mask_in
 from pixelq.envs.interface import Interface
-from pixelq.envs.source import EnvMaker
+from pixelq.envs.sources import GameOrMaker
 from pixelq.errors import PixelqError
+from pixelq.learning import hardware
+from pixelq.learning.actor import Actor
 from pixelq.learning.encoders import CustomEncoder
-from pixelq.learning.network import QNetwork, torch_threads
-from pixelq.replay.history import History
+from pixelq.learning.network import QNetwork
+from pixelq.replay.layout import StreamLayout
+from pixelq.steps import Step
 
 LARGEST_INPUT = 10_000_000
 
@@ -32,29 +40,28 @@ class Description(Section):
     steps: NonNegativeInt = 0
 
     @property
-    def input_size(self) -> int:
-        preprocessing = self.interface.preprocessing
-        one_hot = sum(preprocessing.choices) if preprocessing.kind == "features" else 0
-        return self.network.frames * (prod(preprocessing.frame_shape) + one_hot)
-
-    @property
-    def picture(self) -> PictureSettings:
-        """The settings that give this agent's pictures from any environment."""
-        pictures = self.interface.preprocessing
-        if pictures.kind != "pictures":
-            return PictureSettings()
-        return PictureSettings(
-            size=pictures.size,
-            colour=pictures.channels != "planes" and pictures.planes == 3,
-            threshold=pictures.threshold,
-            remove_background=self.remove_background,
+    def streams(self) -> tuple[StreamLayout, ...]:
+        return tuple(
+            StreamLayout(one.kind, one.frame_shape, tuple(getattr(one, "choices", ())))
+            for one in self.interface.streams
         )
 
+    @property
+    def input_size(self) -> int:
+        streams = self.interface.streams
+        one_hot = sum(sum(part.choices) for one in streams for part in getattr(one, "parts", ()))
+        return self.network.frames * (sum(prod(one.frame_shape) for one in streams) + one_hot)
+
+    @property
+    def picture(self) -> PictureSettings | None:
+        """The settings that give this agent's pictures from any game."""
+        if (pictures := self.interface.pictures) is None:
+            return None
+        return pictures.settings.model_copy(update={"remove_background": self.remove_background})
+
     def new_network(self, encoder: CustomEncoder | None) -> QNetwork:
-        interface, preprocessing = self.interface, self.interface.preprocessing
-        choices = preprocessing.choices if preprocessing.kind == "features" else []
-        actions, shape = interface.actions.count, preprocessing.frame_shape
-        return QNetwork(self.network, shape, choices, actions, interface.masked, encoder)
+        choices, masked = self.interface.actions.choices, self.interface.masked
+        return QNetwork(self.network, self.streams, choices, masked, encoder)
 
     def network_outline(self, encoder: CustomEncoder | None) -> QNetwork:
         """The network's shapes with no memory behind them, to check before allocating."""
@@ -63,32 +70,8 @@ class Description(Section):
                 f"an input of {self.input_size:,} numbers is over the limit of {LARGEST_INPUT:,}; "
                 "lower network.frames or picture.size"
             )
-        with torch.device("cpu" if encoder is not None else "meta"):
+        with torch.random.fork_rng(devices=[]), torch.device("meta" if encoder is None else "cpu"):
             return self.new_network(encoder)
-
-
-class Player:
-    """Plays several episodes at once, greedily, from preprocessed frames."""
-
-    def __init__(self, network: QNetwork, copies: int) -> None:
-        self._network = network
-        self._history = History(network.layout, network.layout.reach, copies)
-        self._memories = np.zeros((copies, network.layout.memory), np.float32)
-        self._actions: Array = np.zeros(copies, np.int64)
-        self.q_values = np.zeros((copies, network.layout.actions), np.float32)
-
-    def act(
-        self, frames: Array, first: Array, masks: Array | None, playing: Array | slice = slice(None)
-    ) -> Array:
-        history = self._history
-        history.add(frames, first, self._actions, masks, self._memories)
-        self.q_values[playing], memories = self._network.predict(
-            history.inputs(history.slots()[playing])
-        )
-        if memories is not None:
-            self._memories[playing] = memories
-        self._actions = np.asarray(self.q_values.argmax(1))
-        return self._actions
 
 
 class Agent:
@@ -97,47 +80,85 @@ class Agent:
     def __init__(self, description: Description, network: QNetwork) -> None:
         self.description, self.network = description, network
         # What the user passed to `train` or `load`. A file alone never gets code imported.
-        self.env: str | EnvMaker | None = None
+        self.env: GameOrMaker | None = None
         self.path: Path | None = None  # the file that it came from
-        self._player = Player(network, 1)
-        self._calls = self._action = 0
+        self._actor, self._calls = self.actor(1), 0
+        self._screen_before: Any = None
+
+    def actor(self, copies: int) -> Actor:
+        # Masks are honoured also where there were none in training.
+        layout = replace(self.network.layout, masked=True)
+        return Actor(layout, partial(hardware.predict, self.network), copies)
 
     def reset(self) -> None:
         self._calls = 0
 
-    def act(self, observation: Any, action_mask: Any = None) -> int:
-        """The best action. Pass `info["action_mask"]` where the environment gives one."""
-        interface = self.description.interface
-        if self._calls % interface.action_repeat == 0:
-            frame = self.preprocess(observation)
-            masks = None if action_mask is None else interface.actions.mask(action_mask)[None]
-            if self._calls == 0:
-                self._check_first(observation, masks)
-            first = np.array([self._calls == 0])
+    def act(self, observation: Any, action_mask: Any = None) -> Any:
+        """The best action. Pass the mask where the game gives one beside its observation."""
+        interface, calls = self.description.interface, self._calls
+        if calls % interface.action_repeat == 0:
+            mask = mask_in(observation) if action_mask is None else action_mask
+            if calls and self._screen_before is not None:
+                observation = pool(self._screen_before, np.asarray(observation), self._in_colour)
+            frames = tuple([frame[None] for frame in interface.frames(observation)])
+            if calls == 0:
+                self._check_first(observation, mask)
+            step = Step.opening(
+                frames, None if mask is None else interface.actions.mask(mask)[None]
+            )
+            step.first[0] = calls == 0
+            self._actor.see(step)
             # For one observation more threads gain nothing, and on a busy computer they stall.
-            with torch_threads(1):
-                self._action = int(self._player.act(frame[None], first, masks)[0])
+            with hardware.torch_threads(1):
+                self._actor.choose()
+        elif interface.pooled:
+            self._screen_before = np.array(observation)
         self._calls += 1
-        return self._action + interface.actions.start
+        return interface.actions.for_the_game(self._actor.choice.actions[0].tolist())
 
-    def preprocess(self, observation: Any) -> Array:
-        """One frame as the network sees it: uint8 (planes, height, width), or float32 features."""
-        return self.description.interface.preprocessing(observation)
+    def wrap(self, env: Any) -> Any:
+        """Your `gymnasium.make` of an Atari game, with the pictures that this agent learned from.
+
+        Any other environment is returned as it is.
+        """
+        interface = self.description.interface
+        if not interface.pooled or interface.action_repeat > 1:
+            return env
+        return Pooled(env, env.unwrapped._frameskip, pools=True, colour=self._in_colour)
+
+    def preprocess(self, observation: Any) -> Any:
+        """One frame as the network sees it: uint8 (planes, height, width), or float32 features.
+
+        An observation with several streams gives a dict of those, by name.
+        """
+        streams = self.description.interface.streams
+        frames = {stream.name: stream(observation) for stream in streams}
+        return frames if len(streams) > 1 else frames.popitem()[1]
 
     @property
     def q_values(self) -> Array:
-        """Each action's value at the last `act`, in the units of the learning rewards."""
-        return np.asarray(self._player.q_values[0] * self.description.reward_scale)
+        """Each action's value at the last `act`, in the units of the learning rewards.
 
-    def _check_first(self, observation: Any, masks: Array | None) -> None:
+        [part, choice] where an action has several parts.
+        """
+        values = self._actor.q_values[0] * self.description.reward_scale
+        return np.asarray(values[0] if len(values) == 1 else values)
+
+    @property
+    def _in_colour(self) -> bool:
+        pictures = self.description.interface.pictures
+        return bool(pictures and pictures.in_colour)
+
+    def _check_first(self, observation: Any, mask: Any) -> None:
         """These slips would otherwise give poor play and no hint why."""
-        if self.description.interface.masked and masks is None:
+        interface = self.description.interface
+        if interface.masked and mask is None:
             raise PixelqError(
-                "this agent learned with action masks: call act(observation, info['action_mask'])"
+                "this agent learned with action masks: call act(observation, info['action_mask']), "
+                "or act(observation, env.action_masks())"
             )
-        pictures = self.description.interface.preprocessing
-        if pictures.kind == "pictures" and pictures.white > 1:
-            values = np.asarray(observation)
+        if (pictures := interface.pictures) and pictures.white > 1:
+            values = pictures.source.read(observation)
             if values.dtype.kind == "f" and 0 < values.max() <= 1:
                 raise PixelqError(
                     f"expected picture values from 0 to {pictures.white:g}, got 0 to 1"
@@ -145,4 +166,11 @@ class Agent:
         if self.description.remove_background and np.all(np.any(observation, axis=-1)):
             raise PixelqError(
                 "this agent learned without the background: make its game with background=False"
+            )
+        needs_wrap = interface.pooled and interface.action_repeat == 1
+        if needs_wrap and not isinstance(observation, PooledScreen):
+            warnings.warn(
+                "this agent learned from two Atari frames pooled into one: play it in "
+                "agent.wrap(gymnasium.make(...))",
+                stacklevel=3,
             )

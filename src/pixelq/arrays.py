@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+# A grid's codes are stored modulo this prime, which keeps powers of two apart as well.
+CODES = 251
 
 # What a checkpoint holds: nested dicts whose leaves are arrays, series or JSON values.
 State = dict[str, Any]
@@ -42,9 +44,10 @@ class StoredArray(Protocol):
 
 
 def fill(live: State, stored: State) -> None:
-    """Overwrite each array in `live` with the stored one of the same name."""
+    """Overwrite each array in `live` with the stored one of the same name, unless that is None."""
     for name, value in live.items():
         if isinstance(value, dict):
             fill(value, stored[name])
-        elif isinstance(array := value.array if isinstance(value, Series) else value, np.ndarray):
+        elif isinstance(value, Series | np.ndarray) and stored[name] is not None:
+            array = value.array if isinstance(value, Series) else value
             cast(StoredArray, stored[name]).read_into(array)

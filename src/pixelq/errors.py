@@ -9,16 +9,24 @@ class PixelqError(Exception):
     """Something that the user can put right. The message is one line and names the cause."""
 
 
-class EnvironmentFailure(PixelqError):
-    """The environment raised, died, or gave something unusable."""
+class UsersFailure(PixelqError):
+    """A user's code raised, died, or gave something unusable. The run can still be saved."""
 
     @property
     def its_own_error(self) -> BaseException | None:
-        """The environment's own exception, if it raised one, whose traceback would help."""
+        """That code's own exception, if it raised one, whose traceback would help."""
         cause: BaseException | None = self
         while isinstance(cause, PixelqError):
             cause = cause.__cause__
         return None if isinstance(cause, EOFError | ConnectionError) else cause
+
+
+class EnvironmentFailure(UsersFailure):
+    pass
+
+
+class GameHung(BaseException):
+    """Raised inside a game that does not return, past any `except Exception` in it."""
 
 
 class TrainingInterrupted(KeyboardInterrupt):

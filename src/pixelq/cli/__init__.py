@@ -1,5 +1,6 @@
 """The `pixelq` command: parses, calls the API, prints."""
 
+import logging
 import sys
 import traceback
 import warnings
@@ -7,15 +8,18 @@ import warnings
 import typer
 
 from pixelq.cli.commands import app
-from pixelq.errors import EnvironmentFailure, PixelqError
+from pixelq.errors import PixelqError, UsersFailure
 
 
 def main() -> None:
     warnings.showwarning = lambda message, *_, **__: typer.echo(f"warning: {message}", err=True)
+    log = logging.getLogger("pixelq")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
     try:
         app()
     except PixelqError as error:
-        if isinstance(error, EnvironmentFailure) and error.its_own_error:
+        if isinstance(error, UsersFailure) and error.its_own_error:
             traceback.print_exception(error.its_own_error)
         typer.echo(f"error: {error}", err=True)
         sys.exit(1)

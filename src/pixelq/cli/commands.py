@@ -7,19 +7,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import pixelq
 from pixelq.cli import options
-from pixelq.cli.progress import showing_progress, showing_study_progress
+from pixelq.cli.progress import showing_evaluation, showing_progress, showing_study_progress
 from pixelq.config.reference import preset_as_toml, preset_summaries
-from pixelq.config.sources import read_pairs
-
-if TYPE_CHECKING:
-    from pixelq.learning.encoders import NamedEncoder
+from pixelq.config.sources import dotted, read_pairs
+from pixelq.figures import figure
 
 app = typer.Typer(
     help="Learn to play games from their pixels by deep Q-learning.",
@@ -32,13 +30,15 @@ app = typer.Typer(
 @app.command()
 def train(
     env: options.Env,
-    preset: Annotated[str, Option(metavar="NAME", help="See `pixelq presets`.")] = "fast",
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="fast by default. See `pixelq presets`.")
+    ] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings.")] = None,
     pairs: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable.")
     ] = None,
-    seed: Annotated[int | None, Option(help="0 unless the settings give one.")] = None,
-    steps: Annotated[int | None, Option(help="Environment steps to train for.")] = None,
+    seed: Annotated[int | None, options.count("0 unless the settings give one.")] = None,
+    steps: Annotated[int | None, options.count("Environment steps to train for.")] = None,
     seconds: Annotated[float | None, Option(help="Time to train for; 120 by default.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="runs/ENV-N by default.")] = None,
     start_from: Annotated[
@@ -47,9 +47,12 @@ def train(
     pixels: Annotated[bool, Option("--pixels", help="Learn from render().")] = False,
     env_args: options.EnvArgs = None,
     encoder: options.Encoder = None,
+    targets: options.Targets = None,
+    loss: options.Loss = None,
+    explore: options.Explore = None,
     device: Annotated[str | None, Option(metavar="auto|cpu|cuda")] = None,
     tensorboard: Annotated[bool, Option("--tensorboard", help="Log for TensorBoard too.")] = False,
-    episodes: options.Episodes = 100,
+    episodes: options.Episodes = None,
     as_json: options.Json = False,
 ) -> None:
     """Train an agent in a new run folder, then evaluate it."""
@@ -66,7 +69,10 @@ def train(
             env_args=read_pairs(env_args or ()),
             pixels=pixels or None,
             device=device,
-            encoder=_named(encoder),
+            encoder=encoder,
+            targets=targets,
+            loss=loss,
+            explore=explore,
             start_from=start_from,
             callback=callback,
         ),
@@ -78,17 +84,28 @@ def train(
 @app.command()
 def resume(
     run: options.Run,
-    steps: Annotated[int | None, Option(help="Train this many more steps.")] = None,
+    steps: Annotated[int | None, options.count("Train this many more steps.")] = None,
     seconds: Annotated[float | None, Option(help="Train this much longer.")] = None,
     env: options.NamedEnv = None,
     encoder: options.Encoder = None,
-    episodes: options.Episodes = 100,
+    targets: options.Targets = None,
+    loss: options.Loss = None,
+    explore: options.Explore = None,
+    episodes: options.Episodes = None,
     as_json: options.Json = False,
 ) -> None:
     """Finish a run that was stopped, or extend one."""
     _train_and_report(
         lambda callback: pixelq.resume(
-            run, steps=steps, seconds=seconds, env=env, encoder=_named(encoder), callback=callback
+            run,
+            steps=steps,
+            seconds=seconds,
+            env=env,
+            encoder=encoder,
+            targets=targets,
+            loss=loss,
+            explore=explore,
+            callback=callback,
         ),
         episodes,
         as_json,
@@ -99,24 +116,25 @@ def resume(
 def evaluate(
     agent: options.AgentName,
     env: options.NamedEnv = None,
-    episodes: int = 100,
+    episodes: Annotated[int, options.count()] = 100,
     max_steps: Annotated[
-        int | None, Option(help="Cap on an episode; by default the environment's, or 10,000.")
+        int | None, options.count("Cap on an episode; by default the one in training.")
     ] = None,
-    seed: int = 0,
+    seed: Annotated[int, options.count()] = 0,
     env_args: options.EnvArgs = None,
     encoder: options.Encoder = None,
     as_json: options.Json = False,
 ) -> None:
     """Play fresh episodes to their ends and report the scores."""
-    with _standard_output_kept_clean():
+    with _standard_output_kept_clean(), showing_evaluation(episodes) as show:
         result = pixelq.evaluate(
-            pixelq.load(agent, encoder=_named(encoder)),
+            pixelq.load(agent, encoder=encoder),
             env,
             episodes=episodes,
             max_steps=max_steps,
             seed=seed,
             env_args=read_pairs(env_args or ()),
+            callback=show,
         )
     typer.echo(json.dumps(asdict(result)) if as_json else result)
 
@@ -129,8 +147,8 @@ def watch(
         Path | None,
         Option(metavar="FILE.mp4|FILE.gif", help="Write one episode; needs no display."),
     ] = None,
-    max_steps: Annotated[int | None, Option(help="Cap on an episode; 900 in a video.")] = None,
-    seed: int = 0,
+    max_steps: Annotated[int | None, options.count("Cap on an episode; 900 in a video.")] = None,
+    seed: Annotated[int, options.count()] = 0,
     env_args: options.EnvArgs = None,
     encoder: options.Encoder = None,
 ) -> None:
@@ -143,7 +161,7 @@ def watch(
         max_steps=max_steps,
         seed=seed,
         env_args=arguments,
-        encoder=_named(encoder),
+        encoder=encoder,
     )
     if video:
         typer.echo(f"Video: {video}")
@@ -151,14 +169,19 @@ def watch(
 
 @app.command()
 def play(
-    game: Annotated[str, Argument(metavar="GAME", help="flappy or pixelcopter.")],
+    game: options.Env,
     ghost: Annotated[
         str | None, Option(metavar="AGENT", help="Race this agent, such as the game's own name.")
     ] = None,
-    seed: Annotated[int | None, Option(min=0, help="Fixes the courses.")] = None,
+    seed: Annotated[int | None, options.count("Fixes the courses.")] = None,
+    env_args: options.EnvArgs = None,
+    encoder: options.Encoder = None,
 ) -> None:
-    """Play a game yourself, with the space bar."""
-    typer.echo(f"Best score: {pixelq.play(game, ghost=ghost, seed=seed):,.0f}")
+    """Play a game yourself. The window shows the keys."""
+    best = pixelq.play(
+        game, ghost=ghost, seed=seed, env_args=read_pairs(env_args or ()), encoder=encoder
+    )
+    typer.echo(f"Best score: {figure(best)}")
 
 
 @app.command()
@@ -172,7 +195,7 @@ def report(
     encoder: options.Encoder = None,
 ) -> None:
     """Write one HTML page, which opens offline, on runs or studies."""
-    typer.echo(f"Report: {pixelq.report(runs, out, env=env, encoder=_named(encoder))}")
+    typer.echo(f"Report: {pixelq.report(runs, out, env=env, encoder=encoder)}")
 
 
 @app.command()
@@ -186,9 +209,12 @@ def study(
     """Compare settings over many seeds. Run it again to go on after a stop."""
     from pixelq.cli.tables import print_study
     from pixelq.studies.design import read_design
+    from pixelq.studies.jobs import IDEAS
 
-    for game in read_design(file).games:
-        options.may_name_a_module(game)
+    design = read_design(file)
+    layers = [dotted(design.settings), *design.expanded_arms().values()]
+    for name in [*design.games, *(layer.get(what) for layer in layers for what in IDEAS)]:
+        options.may_name_a_module(str(name))
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with _standard_output_kept_clean(), showing_study_progress() as show:
@@ -210,7 +236,7 @@ def export(
     encoder: options.Encoder = None,
 ) -> None:
     """Write an agent's network as ONNX."""
-    pixelq.export(pixelq.load(agent, encoder=_named(encoder)), file)
+    pixelq.export(pixelq.load(agent, encoder=encoder), file)
     typer.echo(f"Model: {file}")
 
 
@@ -223,12 +249,6 @@ def presets(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> N
         typer.echo("\n".join(f"{name:15}{about}" for name, about in preset_summaries().items()))
 
 
-def _named(encoder: str | None) -> "NamedEncoder | None":
-    from pixelq.learning.encoders import NamedEncoder
-
-    return NamedEncoder(encoder) if encoder else None
-
-
 @contextmanager
 def _standard_output_kept_clean() -> Iterator[None]:
     """Environments print banners and debugging lines, which would spoil --json."""
@@ -236,7 +256,9 @@ def _standard_output_kept_clean() -> Iterator[None]:
         yield
 
 
-def _train_and_report(run: Callable[[Any], "pixelq.Agent"], episodes: int, as_json: bool) -> None:
+def _train_and_report(
+    run: Callable[[Any], "pixelq.Agent"], episodes: int | None, as_json: bool
+) -> None:
     from pixelq.runs.folder import RunFolder
 
     with _standard_output_kept_clean():
@@ -253,12 +275,30 @@ def _train_and_report(run: Callable[[Any], "pixelq.Agent"], episodes: int, as_js
         typer.echo(
             f"{folder.path} is finished: {last['steps']:,} steps in {last['seconds']:.1f} s."
         )
-        if episodes:
-            typer.echo(f"Evaluating on {episodes:,} episodes. The run is saved; Ctrl-C skips this.")
-        result = pixelq.evaluate(agent, episodes=episodes) if episodes else None
+        result = None if episodes == 0 else _closing_evaluation(agent, episodes, last["seconds"])
     if result:
         result.save(folder.path)
     if as_json:
         typer.echo(json.dumps(summary | (asdict(result) if result else {})))
     elif result:
         typer.echo(result)
+
+
+def _closing_evaluation(
+    agent: "pixelq.Agent", episodes: int | None, training_seconds: float
+) -> "pixelq.Evaluation":
+    from pixelq.training.evaluation import EPISODES, in_proportion
+
+    seconds = None if episodes else in_proportion(training_seconds)
+    amount = (
+        f"{episodes:,} episodes" if episodes else f"{EPISODES} episodes, or for {seconds:.0f} s"
+    )
+    typer.echo(f"Evaluating on {amount}. The run is saved; Ctrl-C skips this.")
+    try:
+        with showing_evaluation(episodes or EPISODES) as show:
+            return pixelq.evaluate(
+                agent, episodes=episodes or EPISODES, seconds=seconds, callback=show
+            )
+    except KeyboardInterrupt:
+        typer.echo("Not evaluated. The run is saved, and `pixelq eval` can do that later.")
+        raise typer.Exit(128 + signal.SIGINT) from None

@@ -1,10 +1,11 @@
 """Arguments and options that several commands share."""
 
 import sys
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 
 def may_name_a_module(name: str | None) -> str | None:
@@ -20,10 +21,30 @@ def may_name_a_module(name: str | None) -> str | None:
     return name
 
 
+def _whole_number(text: str) -> int:
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        number = Decimal("nan")
+    if not number.is_finite() or number.adjusted() > 30 or number != int(number) or number < 0:
+        raise BadParameter(f"{text!r} is not a whole number, such as 50000, 50_000 or 5e4")
+    return int(number)
+
+
+def count(about: str | None = None) -> Any:
+    return Option(parser=_whole_number, metavar="N", help=about)
+
+
+def _own(about: str) -> Any:
+    return Option(metavar="MODULE:NAME", help=about, callback=may_name_a_module)
+
+
 Env = Annotated[
     str,
     Argument(
-        metavar="ENV", help="flappy, pixelcopter, or a Gymnasium id.", callback=may_name_a_module
+        metavar="ENV",
+        help="flappy, pixelcopter, a Gymnasium id, or MODULE:CLASS.",
+        callback=may_name_a_module,
     ),
 ]
 AgentName = Annotated[
@@ -39,15 +60,14 @@ NamedEnv = Annotated[
         callback=may_name_a_module,
     ),
 ]
-Encoder = Annotated[
-    str | None,
-    Option(
-        metavar="MODULE:NAME",
-        help="Your own torch.nn.Module, or a function that makes one.",
-        callback=may_name_a_module,
-    ),
+Encoder = Annotated[str | None, _own("Your own torch.nn.Module, or a function that makes one.")]
+Targets = Annotated[str | None, _own("Your own function from a batch to its targets.")]
+Loss = Annotated[str | None, _own("Your own function from values and targets to losses.")]
+Explore = Annotated[str | None, _own("Your own function from Q-values to actions.")]
+Episodes = Annotated[
+    int | None,
+    count("Of the closing evaluation; 0 skips it. By default 100, or as many as time allows."),
 ]
-Episodes = Annotated[int, Option(min=0, help="Episodes in the closing evaluation; 0 skips it.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
 EnvArgs = Annotated[
     list[str] | None,

@@ -31,9 +31,11 @@ def describe_progress(now: Metrics, before: Metrics) -> str:
     parts = [f"{now['progress']:4.0%}", f"{now['steps']:,} steps"]
     if seconds > 0:
         parts.append(f"{steps / seconds:,.0f}/s")
-    parts += [f"score {score}", f"epsilon {now['epsilon']:.3f}"]
+    parts.append(f"score {score}")
     if now["capped"]:
-        parts.insert(-1, f"{now['capped']:,} capped")
+        parts.append(f"{now['capped']:,} capped")
+    if now["epsilon"] is not None:
+        parts.append(f"epsilon {now['epsilon']:.3f}")
     parts[1:1] = _time_left(now["progress"], progress, seconds)
     return "  ".join(parts)
 
@@ -70,6 +72,16 @@ def showing_progress() -> Iterator[Callable[[Metrics], None]]:
         nonlocal first
         first = first or metrics
         show_line(metrics["progress"], describe_progress(metrics, first))
+
+    with _progress_line() as (show_line, _):
+        yield show
+
+
+@contextmanager
+def showing_evaluation(episodes: int) -> Iterator[Callable[[int, int], None]]:
+    def show(played: int, steps: int) -> None:
+        line = f"{played:,} of {episodes:,} episodes  {steps:,} steps in each copy"
+        show_line(min(played / episodes, 0.999), line)
 
     with _progress_line() as (show_line, _):
         yield show

@@ -9,11 +9,19 @@ import tomlkit
 
 from pixelq.config.section import Section
 from pixelq.config.settings import Settings
-from pixelq.config.sources import preset_names, preset_path, read_toml
+from pixelq.config.sources import (
+    combine,
+    preset_names,
+    preset_path,
+    read_preset,
+    read_toml,
+)
 
 
-def sections() -> Iterator[tuple[str, Section]]:
-    return ((name, part) for name, part in Settings() if isinstance(part, Section))
+def sections(base: str) -> Iterator[tuple[str, Section]]:
+    """The groups that a user may set, as `dqn` or `fast` has them."""
+    settings = Settings.checked(combine(read_toml(preset_path(base))))
+    return ((name, part) for name, part in settings if isinstance(part, Section) and name != "code")
 
 
 def as_toml(value: Any) -> str:
@@ -31,9 +39,10 @@ def preset_summaries() -> dict[str, str]:
 
 def preset_as_toml(name: str) -> str:
     """What the preset leaves open is commented out, so that the file means the same as its name."""
-    chosen = read_toml(preset_path(name))
+    base, chosen = read_preset(name)
     lines = [*_heading(name), "#", "# Use this file with: pixelq train ENV --config FILE.toml"]
-    for title, section in sections():
+    lines += ["", "## The preset that this file changes.", f'preset = "{base}"']
+    for title, section in sections(base):
         lines += ["", f"[{title}]"]
         for key, default in section.model_dump(mode="json", exclude={"id"}).items():
             about = str(type(section).model_fields[key].description)

@@ -10,7 +10,11 @@ from pixelq.errors import PixelqError, unknown
 
 class Section(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        validate_default=True,
     )
 
     @field_validator("*", mode="before")
@@ -43,7 +47,7 @@ class Section(BaseModel):
             faults = error.errors()
             faults.sort(key=lambda f: f["type"] == "missing")  # it may only be misspelt
             tagged_out = {f["loc"][:-1] for f in faults if f["loc"][2:][-1:] == ("kind",)}
-            fault = next((f for f in faults if f["loc"][:3] not in tagged_out), faults[0])
+            fault = next((f for f in faults if f["loc"][:4] not in tagged_out), faults[0])
         key, given = ".".join(map(str, fault["loc"][:2])), fault["input"]
         if fault["type"] == "extra_forbidden":
             if isinstance(given, dict) and given:

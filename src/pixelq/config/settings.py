@@ -1,4 +1,7 @@
-"""Every setting, documented where it is declared. The defaults are the `fast` preset."""
+"""Every setting, documented where it is declared. The defaults are textbook DQN.
+
+A new trick is off by default, and a preset turns it on.
+"""
 
 import tomllib
 from typing import Annotated, Literal, Self
@@ -10,8 +13,6 @@ from pixelq.config.section import Section
 
 DEFAULT_SECONDS = 120
 FEWEST_BINS = 21
-# These take features too. Their operations are too short for PyTorch's threads, or for a GPU.
-SMALL_NETWORKS = ("rows", "small", "recurrent")
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, le=10**12)]
@@ -21,17 +22,19 @@ Width = Annotated[int, Field(ge=1, le=4096)]
 
 class EnvSettings(Section):
     id: str = ""
-    """The game or Gymnasium id. The command fills it in; empty for a function."""
+    """The game's name, id or MODULE:CLASS. The command fills it in; empty for a function."""
     args: dict[str, JsonValue] = Field(default={})
     """Keyword arguments for the environment."""
     pixels: bool = False
     """Learn from `render()` instead of the observations."""
-    count: int = Field(default=96, ge=1, le=4096)
+    count: int = Field(default=1, ge=1, le=4096)
     """Copies played at once."""
     episode_limit: Count = 0
-    """Cut training episodes after this many steps. 0: the environment's own limit, or 10,000."""
+    """Cap episodes at this many steps. 0: the environment's own limit, or 10,000."""
+    training_limit: Count = 0
+    """Cut only training episodes, after this many steps. 0: no cut, as with an `episode_limit`."""
     stepping: Literal["auto", "serial", "parallel"] = "auto"
-    """Step outside environments in one process or one each. `auto` times them. Same results."""
+    """Step outside environments in this process or in others. `auto` times them. Same results."""
 
     @field_validator("args", mode="before")
     @classmethod
@@ -63,10 +66,10 @@ class BudgetSettings(Section):
 
 
 class PictureSettings(Section):
-    size: tuple[Side, Side] | Literal["auto"] = "auto"
+    size: tuple[Side, Side] | Literal["auto"] = (84, 84)
     """[height, width] that the agent sees. `auto` keeps the shape and about 2,300 pixels."""
-    colour: bool = False
-    """Keep red, green and blue, for games whose objects look alike in grey."""
+    colour: bool | Literal["auto"] = False
+    """Keep red, green and blue. `auto` does where a trial shows things that look alike in grey."""
     threshold: Literal["none", "adaptive", "binary"] = "none"
     """`adaptive`: Gaussian, on the full frame. `binary`: all that is not black turns white."""
     remove_background: bool = False
@@ -83,32 +86,42 @@ class PictureSettings(Section):
 
     @model_validator(mode="after")
     def _thresholds_are_grey(self) -> Self:
-        if self.colour and self.threshold != "none":
+        if self.colour is True and self.threshold != "none":
             raise ValueError("picture.threshold needs picture.colour = false")
         return self
 
 
 class NetworkSettings(Section):
-    kind: Literal["rows", "small", "nature", "pooled", "residual", "recurrent", "custom"] = "small"
-    """`rows`, `small` and `recurrent` also take features. `custom` is your own encoder."""
-    frames: int = Field(default=2, ge=1, le=64)
+    kind: Literal["rows", "small", "nature", "pooled", "residual", "recurrent", "custom"] = "nature"
+    """The encoder of pictures. `recurrent` is `small` with `memory`; `custom` is your own."""
+    memory: bool = False
+    """Carry a memory through the episode, in a GRU after the first dense layer."""
+    frames: int = Field(default=4, ge=1, le=64)
     """Observations stacked into one input."""
-    past_actions: int = Field(default=8, ge=0, le=64)
+    past_actions: int = Field(default=0, ge=0, le=64)
     """How many of its own last actions the agent is shown."""
     channels: int = Field(default=16, ge=1, le=512)
-    """Of the first convolution in `rows`, `small`, `recurrent` and `residual`."""
-    dense: tuple[Width, ...] = Field(default=(128, 128), min_length=1, max_length=8)
+    """Of the first layer in `rows`, `small`, `recurrent` and `residual`, and for grids of codes."""
+    dense: tuple[Width, ...] = Field(default=(512,), min_length=1, max_length=8)
     """Widths of the dense layers."""
-    layer_norm: bool = True
+    layer_norm: bool = False
     """Normalise the first dense layer's output."""
-    dueling: bool = True
+    dueling: bool = False
     """Learn a state's value and each action's advantage separately."""
     bins: int = Field(default=0, ge=0, le=1024)
     """Learn values within ±100 as chances over 21 or more bins. Needs rewards `sign` or `lin`."""
-    whiten: bool = True
+    whiten: bool = False
     """Centre and decorrelate pixels, or standardise features. Off: pixels are scaled to 0..1."""
     init: Literal["default", "normal"] = "default"
-    """Initial weights: PyTorch's, or normal with deviation 0.01."""
+    """Initial weights: PyTorch's, or normal with deviation 0.01. Your encoder keeps its own."""
+
+    @property
+    def encoder(self) -> str:
+        return "small" if self.kind == "recurrent" else self.kind
+
+    @property
+    def remembers(self) -> bool:
+        return self.memory or self.kind == "recurrent"
 
     @field_validator("bins")
     @classmethod
@@ -119,42 +132,42 @@ class NetworkSettings(Section):
 
 
 class ReplaySettings(Section):
-    capacity: int = Field(default=200_000, ge=1, le=10**10)
+    capacity: int = Field(default=1_000_000, ge=1, le=10**10)
     """Steps remembered."""
-    warmup: Count = 5_000
+    warmup: Count = 50_000
     """Random steps before learning starts."""
-    n_step: int = Field(default=6, ge=1, le=1000)
+    n_step: int = Field(default=1, ge=1, le=1000)
     """Rewards summed before the target network's estimate takes over."""
-    priority: Share = 0.6
+    priority: Share = 0
     """Replay a step in proportion to its error to this power. 0: uniformly."""
-    correction: Share = 0.5
+    correction: Share = 0
     """How much of the bias from priorities is undone at first. It rises to 1 by the end."""
     sequence: int = Field(default=16, ge=2, le=1024)
-    """Length of the sequences that make up a `recurrent` network's batch."""
+    """Length of the sequences that make up the batch of a network with memory."""
 
 
 class LearningSettings(Section):
-    rewards: Literal["scaled", "raw", "sign", "lin"] = "scaled"
-    """`scaled`: divided by the largest seen. `lin`: +1 a point, -1 a death, +0.1 otherwise."""
-    discount: Share = 0.98
+    rewards: Literal["scaled", "raw", "sign", "lin"] = "sign"
+    """`scaled`: in a unit that suits them. `lin`: +1 a point, -1 a death, +0.1 otherwise."""
+    discount: Share = 0.99
     """What a reward one step later is worth."""
     life_loss_ends: bool = False
     """On Atari, learn as if a lost life ended the episode. Scores stay per game."""
-    batch: int = Field(default=128, ge=1, le=65_536)
+    batch: int = Field(default=32, ge=1, le=65_536)
     """Steps replayed in one update."""
-    steps_per_update: float = Field(default=96, ge=0.01, le=1e6)
+    steps_per_update: float = Field(default=4, ge=0.01, le=1e6)
     """Environment steps for each update."""
     loss: Literal["huber", "l2"] = "huber"
     """Huber's, with threshold 1, or the squared error. `network.bins` brings its own loss."""
     gap: float = Field(default=0, ge=0, lt=1)
     """Lower each action's target by this share of its gap to the best, which then stands out."""
-    optimiser: Literal["soap", "adam"] = "soap"
+    optimiser: Literal["soap", "adam"] = "adam"
     """`soap` is Adam in the eigenbasis of each layer's gradient covariance."""
-    weight_decay: float = Field(default=0.3, ge=0, le=1)
+    weight_decay: float = Field(default=0, ge=0, le=1)
     """Each update shrinks the weights by this times the learning rate."""
-    rate: float = Field(default=3e-3, gt=0, le=1)
+    rate: float = Field(default=1e-4, gt=0, le=1)
     """The learning rate at the start."""
-    final_rate: Share = 0.0
+    final_rate: Share = 1
     """The learning rate at the end, as a share of `rate`. It falls linearly. 1: constant."""
     settle: Count = 0
     """From this update on, rate and weight decay also fall as 1 / sqrt(updates). 0: never."""
@@ -162,14 +175,14 @@ class LearningSettings(Section):
     """A convolution with n inputs learns sqrt(768 / n) times as fast; its weights are larger."""
     double: bool = False
     """The online network picks the next action and the target network values it."""
-    average: Count = 100
+    average: Count = 0
     """The saved agent is a moving average of about this many updates' weights. 0: no average."""
 
 
 class TargetSettings(Section):
     update: Literal["periodic", "dynamic", "none"] = "periodic"
     """When the target network is copied. `none`: the online network gives its own targets."""
-    interval: int = Field(default=1600, ge=1, le=10**12)
+    interval: int = Field(default=10_000, ge=1, le=10**12)
     """Environment steps between copies."""
     slope: float = Field(default=750, ge=0, le=1e9)
     """`dynamic` waits interval + slope * (mean return of the last 100 episodes + 1) steps."""
@@ -177,20 +190,20 @@ class TargetSettings(Section):
 
 class ExplorationSettings(Section):
     schedule: Literal["linear", "exponential", "sinusoidal"] = "linear"
-    """How epsilon, the chance of a random action, falls."""
-    unit: Literal["percent", "steps", "episodes"] = "percent"
+    """How epsilon, the chance to start a random action, falls."""
+    unit: Literal["percent", "steps", "episodes"] = "steps"
     """What `length` and `decay` count: percent of the epoch, steps after warm-up, or episodes."""
-    start: Share = 0.03
+    start: Share = 1
     """Epsilon at first."""
-    end: Share = 0.002
+    end: Share = 0.1
     """Where `linear` ends, and the floor of the others."""
-    length: float = Field(default=30, gt=0, le=1e12)
+    length: float = Field(default=1_000_000, gt=0, le=1e12)
     """Units that `linear` takes to fall, and that `sinusoidal` takes for all its cycles."""
     decay: float = Field(default=0.95, gt=0, le=1)
     """The factor for each unit in `exponential` and `sinusoidal`."""
     cycles: int = Field(default=7, ge=1, le=1000)
     """Mini-epochs of `sinusoidal`. An agent is saved at each minimum."""
-    hold: int = Field(default=8, ge=1, le=10_000)
+    hold: int = Field(default=1, ge=1, le=10_000)
     """The most steps for which a random action is held; short holds are the likeliest."""
 
     @model_validator(mode="after")
@@ -218,6 +231,16 @@ class SavingSettings(Section):
     """Time between checkpoints. It stretches where saving would take over 1.5% of the time."""
 
 
+class CodeSettings(Section):
+    """The names of a user's own functions, for the record. Nothing is imported from here."""
+
+    env: str = ""
+    encoder: str = ""
+    targets: str = ""
+    loss: str = ""
+    explore: str = ""
+
+
 class Settings(Section):
     seed: int = Field(default=0, ge=0, lt=2**63)
     """Decides the initial weights, the training episodes and all exploration."""
@@ -231,11 +254,12 @@ class Settings(Section):
     exploration: ExplorationSettings = ExplorationSettings()
     saving: SavingSettings = SavingSettings()
     machine: MachineSettings = MachineSettings()
+    code: CodeSettings = CodeSettings()
 
     @property
     def sequence(self) -> int:
         """Consecutive steps in each item of a batch."""
-        return self.replay.sequence if self.network.kind == "recurrent" else 1
+        return self.replay.sequence if self.network.remembers else 1
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:

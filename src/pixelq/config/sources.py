@@ -12,6 +12,7 @@ from pixelq.files import StrPath, cannot
 Layer = dict[str, Any]
 PRESETS = Path(__file__).parent / "presets"
 LARGEST_FILE = 1_000_000
+TEXTBOOK, FAST = "dqn", "fast"
 BUDGETS = ("steps", "seconds", "episodes")
 
 
@@ -19,6 +20,12 @@ def preset_path(name: str) -> Path:
     if name.lower() not in preset_names():
         raise unknown("preset", name, preset_names())
     return PRESETS / f"{name.lower()}.toml"
+
+
+def read_preset(name: str) -> tuple[str, Layer]:
+    """Which of `dqn` and `fast` it is laid over, and what it changes there."""
+    values = read_toml(preset_path(name))
+    return (FAST, {}) if name.lower() == FAST else (values.pop("preset", TEXTBOOK), values)
 
 
 def preset_names() -> list[str]:

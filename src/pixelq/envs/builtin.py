@@ -1,31 +1,62 @@
 """The built-in games as a batch, drawn straight at the agent's size where that is possible."""
 
+from math import inf
+
 import numpy as np
 
 from pixelq.arrays import Array, State
-from pixelq.envs.interface import Envs, Step
+from pixelq.envs.interface import Envs, Interface
 from pixelq.envs.pictures import Pictures
-from pixelq.envs.spaces import Features
+from pixelq.envs.source import Source
 from pixelq.games.batch import GameBatch
 from pixelq.games.painter import can_draw_straight
+from pixelq.steps import Step
+
+
+class BuiltinSource(Source):
+    picture_preset = "endless"
+    works_alongside = False
+
+    def _remove_background(self) -> None:
+        self.arguments["background"] = False
+
+    def watch_for(self, steps: int, seconds: float = inf) -> None:
+        """Their first frames show all there is to know."""
+
+    def most_evaluation_copies(self, trained_with: int) -> int:
+        return 128
+
+    def steps_per_second(self, cores: int, count: int) -> float:
+        return inf
+
+    def _open(self, interface: Interface, count: int, cores: int, limit: int, shown: bool) -> Envs:
+        background = bool(self.arguments.get("background", True))
+        return BuiltinEnvs(
+            GameBatch(self.settings.id, count, limit, background), interface.pictures
+        )
 
 
 class BuiltinEnvs(Envs):
-    def __init__(self, games: GameBatch, preprocessing: Pictures | Features) -> None:
-        self.games, self._preprocessing = games, preprocessing
+    def __init__(self, games: GameBatch, pictures: Pictures | None) -> None:
+        self.games, self._preprocessing = games, pictures
         self._needed = np.arange(len(games.ended))
 
     def reset(self, seed: int) -> Step:
         self.games.reset(np.random.default_rng(seed))
-        return Step.opening(self.frames())
+        return Step.opening((self.frames(),))
 
     def send(self, actions: Array) -> None:
-        first = self.games.ended
-        outcome = self.games.step(actions)
-        self._step = Step(self.frames(), first, *outcome, self.games.scores)
+        self._actions = actions.reshape(-1)
 
     def receive(self) -> Step:
-        return self._step
+        first = self.games.ended
+        outcome = self.games.step(self._actions)
+        return Step((self.frames(),), first, *outcome, self.games.scores)
+
+    def render(self, ghost: Envs | None = None) -> Array:
+        if isinstance(ghost, BuiltinEnvs):
+            return np.asarray(self.games.draw_with_players_of(ghost.games)[0])
+        return np.asarray(self.games.draw()[0])
 
     def retire(self, copy: int) -> None:
         self._needed = self._needed[self._needed != copy]
@@ -38,7 +69,7 @@ class BuiltinEnvs(Envs):
 
     def frames(self) -> Array:
         pictures, games = self._preprocessing, self.games
-        if isinstance(pictures, Features):
+        if pictures is None:
             return games.features()
         drawn = self._pictures(pictures)
         if len(drawn) == len(games.ended):

@@ -1,65 +1,48 @@
-"""What an agent knows of its environment, and what a batch of environments gives."""
+"""What an agent knows of its game, and what a batch of copies of a game can do."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any
 
-import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from pixelq.arrays import Array, State
 from pixelq.config.section import Section
+from pixelq.envs.actions import Actions
+from pixelq.envs.observation import Stream
 from pixelq.envs.pictures import Pictures
-from pixelq.envs.spaces import Actions, Features
-from pixelq.errors import PixelqError
+from pixelq.steps import Step
 
 
 class Interface(Section):
-    preprocessing: Pictures | Features
+    streams: tuple[Stream, ...] = Field(min_length=1, max_length=64)
     actions: Actions
     masked: bool = False
     # Raw steps that one decision covers, where the Atari id itself skips no frames.
     action_repeat: int = Field(default=1, ge=1, le=100)
+    pooled: bool = False  # an Atari picture is the brighter of the emulator's last two
 
-    def serving(self, found: "Interface") -> "Interface":
-        """This interface, once it is seen to fit what an environment was `found` to offer."""
-        if self.actions.count != found.actions.count:
-            raise PixelqError(
-                f"the agent has {self.actions.count} actions, "
-                f"and this environment {found.actions.count}"
-            )
-        ours, theirs = self.preprocessing, found.preprocessing
-        if ours.kind == "pictures" and theirs.kind == "pictures" and ours.planes == theirs.planes:
-            if ours.source == theirs.source:
-                return found.model_copy(update={"preprocessing": ours})
-            return found
-        if ours != theirs:
-            raise PixelqError(
-                f"the agent sees {ours.kind} of shape {ours.frame_shape}, and this environment "
-                f"gives {theirs.kind} of another form, shape {theirs.frame_shape}"
-            )
-        return found
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_2(cls, stored: Any) -> Any:
+        if isinstance(stored, dict) and "preprocessing" in stored:
+            stored = dict(stored)
+            stored["streams"] = [stored.pop("preprocessing")]
+        return stored
 
+    @property
+    def pictures(self) -> Pictures | None:
+        """The first stream of pictures."""
+        return next((one for one in self.streams if isinstance(one, Pictures)), None)
 
-class Step(NamedTuple):
-    """One entry for each copy. A copy that ended starts again on its next step."""
-
-    frames: Array
-    first: Array  # the frame opens an episode: no action was taken and nothing was paid
-    rewards: Array
-    terminated: Array
-    truncated: Array
-    scores: Array | None = None  # the game's own running score, where it keeps one
-    masks: Array | None = None
-    life_lost: Array | None = None
-
-    @staticmethod
-    def opening(frames: Array, masks: Array | None = None) -> "Step":
-        never = np.zeros(len(frames), np.bool_)
-        return Step(frames, ~never, np.zeros(len(frames)), never, never, masks=masks)
+    def frames(self, observation: Any) -> tuple[Array, ...]:
+        return tuple([stream(observation) for stream in self.streams])
 
 
 class Envs(ABC):
-    """Copies of one environment. Actions count from 0. Work may go on until `receive`."""
+    """Copies of one game. Actions are [copy, part], from 0. Work may go on until `receive`."""
+
+    in_users_code = False  # at this moment, so that a game that hangs can be told from a save
+    whereabouts = ""  # in words, if not all in this process
 
     @abstractmethod
     def reset(self, seed: int) -> Step: ...
@@ -69,6 +52,10 @@ class Envs(ABC):
 
     @abstractmethod
     def receive(self) -> Step: ...
+
+    def render(self, ghost: "Envs | None" = None) -> Array:
+        """The first copy in RGB, if they were opened to be shown; with `ghost`'s player in it."""
+        raise NotImplementedError
 
     def retire(self, copy: int) -> None:  # noqa: B027
         """Spare the work for a copy that is never needed again. What it gives means nothing."""

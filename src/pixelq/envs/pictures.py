@@ -11,26 +11,26 @@ from pydantic import Field, model_validator
 from pixelq.arrays import Array
 from pixelq.config.section import Section
 from pixelq.config.settings import PictureSettings, Side
+from pixelq.envs.hues import grey_hides
 from pixelq.envs.spaces import Part
 from pixelq.errors import PixelqError
 
 SHORTEST_SIDE = 8  # smaller grids are learned as features
 WIDEST_RANGE = 65_535  # bounds beyond this say nothing about the values
+USUAL_TOPS = (1, 255, WIDEST_RANGE)
+SLACK = 0.1  # this much outside the range is noise, and is clipped
 AUTO_PIXELS = 48 * 48
 ADAPTIVE_WINDOW, ADAPTIVE_OFFSET = 11, 2
 
 
-def is_picture(space: Space[Any]) -> bool:
+def is_picture(space: Space[Any], shape: tuple[int, ...]) -> bool:
     if isinstance(space, spaces.Box):
         # Signed or unbounded floats are measurements unless they have a picture's channels.
-        if len(space.shape) == 2 and not (
-            space.low.min() >= 0 and space.high.max() <= WIDEST_RANGE
-        ):
+        if len(shape) == 2 and not (space.low.min() >= 0 and space.high.max() <= WIDEST_RANGE):
             return False
     elif not isinstance(space, spaces.MultiBinary):
         return False
-    shape = space.shape[-3:]
-    return 2 <= len(space.shape) <= 4 and sorted(shape)[-2] >= SHORTEST_SIDE
+    return 2 <= len(shape) <= 4 and sorted(shape[-3:])[-2] >= SHORTEST_SIDE
 
 
 class Pictures(Section):
@@ -46,12 +46,13 @@ class Pictures(Section):
     threshold: Literal["none", "adaptive", "binary"] = "none"
 
     @classmethod
-    def of(cls, space: Space[Any], samples: Sequence[Any], settings: PictureSettings) -> Self:
-        """The samples settle what the space leaves open, such as 0..1 floats declared 0..255."""
-        source = Part(shape=space.shape or ())
+    def of(
+        cls, source: Part, space: Space[Any], samples: Sequence[Any], settings: PictureSettings
+    ) -> Self:
+        """The samples settle what the space leaves open or has wrong, such as the range."""
         shape = source.shape[-3:]
-        channels_first = len(shape) == 3 and _channels_come_first(shape)
-        seen = np.stack([_read(source, one, channels_first) for one in samples])
+        channels_first = len(shape) == 3 and channels_come_first(shape)
+        seen = np.stack([read_planes(source, one, channels_first) for one in samples])
         height, width, count = seen.shape[1:]
         black, white = _value_range(space, seen, settings.white)
 
@@ -61,6 +62,9 @@ class Pictures(Section):
             channels = "rgb"
         elif count == 4 and not yes_or_no and (seen[..., 3] == white).all():
             channels = "rgba"  # with any transparency, four planes lose nothing
+        colour = settings.colour
+        if colour == "auto" and channels != "planes":
+            colour = settings.threshold == "none" and grey_hides(seen[..., :3], black, white)
         return cls.checked(
             {
                 "source": source,
@@ -69,7 +73,7 @@ class Pictures(Section):
                 "black": black,
                 "white": white,
                 "size": _auto_size(height, width) if settings.size == "auto" else settings.size,
-                "planes": count if channels == "planes" else 3 if settings.colour else 1,
+                "planes": count if channels == "planes" else 3 if colour else 1,
                 "threshold": settings.threshold,
             }
         )
@@ -85,29 +89,63 @@ class Pictures(Section):
         return self
 
     @property
+    def name(self) -> str:
+        return self.source.name or "picture"
+
+    @property
+    def summary(self) -> str:
+        shades = "in colour" if self.in_colour else "in grey"
+        planes = f"in {self.planes} planes" if self.planes > 1 and not self.in_colour else shades
+        return f"{self.name} {'x'.join(map(str, self.size))} {planes}"
+
+    @property
+    def in_colour(self) -> bool:
+        return self.channels != "planes" and self.planes == 3
+
+    @property
+    def settings(self) -> PictureSettings:
+        """Those that give such pictures from any game."""
+        return PictureSettings(size=self.size, colour=self.in_colour, threshold=self.threshold)
+
+    @property
     def frame_shape(self) -> tuple[int, ...]:
         return (self.planes, *self.size)
 
     def __call__(self, observation: Any) -> Array:
         return self.finish(self.shrink(self.shades(observation)))
 
+    def shown(self, observation: Any) -> Array:
+        """RGB at full size, for a game that cannot render itself."""
+        picture = self._scaled(observation)
+        if self.channels == "planes":
+            dealt = np.arange(3) % picture.shape[2]
+            return np.dstack([picture[..., plane::3].max(2) for plane in dealt])
+        return picture[..., :3]
+
     def shades(self, observation: Any) -> Array:
         """(height, width, planes) in uint8, at full size."""
-        picture = _read(self.source, observation, self.channels_first)
+        picture = self._scaled(observation)
+        if self.channels == "planes":
+            return picture
+        return picture[..., :3] if self.planes == 3 else grey(picture[..., :3])[..., None]
+
+    def _scaled(self, observation: Any) -> Array:
+        picture = read_planes(self.source, observation, self.channels_first)
         if picture.dtype != np.uint8 or (self.black, self.white) != (0, 255):
             scaled = (picture.astype(np.float32) - self.black) * (255 / (self.white - self.black))
-            if scaled.min() < -26 or scaled.max() > 281:  # a tenth over is noise, and is clipped
+            if scaled.min() < -255 * SLACK or scaled.max() > 255 * (1 + SLACK):
                 raise PixelqError(
                     f"expected picture values from {self.black:g} to {self.white:g}, got "
                     f"{picture.min():g} to {picture.max():g}; picture.white sets the top"
                 )
             picture = scaled.clip(0, 255).round().astype(np.uint8)
-        if self.channels == "planes":
-            return picture
-        return picture[..., :3] if self.planes == 3 else _grey(picture[..., :3])[..., None]
+        return picture
 
     def shrink(self, shades: Array) -> Array:
         """(planes, height, width) at the agent's size."""
+        if self.in_colour:  # quicker than plane by plane, and the same
+            small = cv2.resize(shades, self.size[::-1], interpolation=cv2.INTER_AREA)
+            return np.ascontiguousarray(small.transpose(2, 0, 1))
         frame = np.empty(self.frame_shape, np.uint8)
         for index in range(self.planes):
             plane = shades[..., index]
@@ -121,26 +159,26 @@ class Pictures(Section):
         return (frames > 1) * np.uint8(255) if self.threshold == "binary" else frames
 
 
-def _grey(rgb: Array) -> Array:
+def grey(rgb: Array) -> Array:
     # pygame's frames lie column by column, and turning one plane is far quicker than three.
     if rgb.strides[0] < rgb.strides[1]:
         return cv2.transpose(cv2.cvtColor(rgb.swapaxes(0, 1), cv2.COLOR_RGB2GRAY))
     return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
 
 
-def adaptive_threshold(grey: Array) -> Array:
+def adaptive_threshold(shades: Array) -> Array:
     method, output = cv2.ADAPTIVE_THRESH_GAUSSIAN_C, cv2.THRESH_BINARY
-    return cv2.adaptiveThreshold(grey, 255, method, output, ADAPTIVE_WINDOW, ADAPTIVE_OFFSET)
+    return cv2.adaptiveThreshold(shades, 255, method, output, ADAPTIVE_WINDOW, ADAPTIVE_OFFSET)
 
 
-def _channels_come_first(shape: tuple[int, ...]) -> bool:
+def channels_come_first(shape: tuple[int, ...]) -> bool:
     first, middle, last = shape
     if min(first, last) >= SHORTEST_SIDE and (first == middle) != (middle == last):
         return middle == last  # a square board with many planes
     return first < last
 
 
-def _read(source: Part, observation: Any, channels_first: bool) -> Array:
+def read_planes(source: Part, observation: Any, channels_first: bool) -> Array:
     """(height, width, channels)"""
     picture = source.read(observation)
     if picture.dtype.kind == "f" and not np.isfinite(picture).all():
@@ -159,9 +197,14 @@ def _value_range(space: Space[Any], seen: Array, white: float) -> tuple[float, f
     darkest, brightest = float(seen.min()), float(seen.max())
     if low < -WIDEST_RANGE:
         low = 0 if darkest >= 0 else min(darkest, -1)
+    if darkest < low - SLACK * (min(high, 255) - low):
+        low = -1 if darkest >= -1 - SLACK else darkest
     if white:
         return low, white
-    if high > WIDEST_RANGE or (seen.dtype.kind == "f" and high in (1, 255)):
+    if brightest > high + SLACK * (high - low):  # the space is wrong
+        low = max(low, 0) if darkest >= 0 else low
+        high = next((top for top in USUAL_TOPS if brightest <= top * (1 + SLACK)), brightest)
+    elif high > WIDEST_RANGE or (seen.dtype.kind == "f" and high in (1, 255)):
         if brightest > 0:
             high = 1 if brightest <= 2 and seen.dtype.kind == "f" else max(brightest, 255)
         elif high != 1:

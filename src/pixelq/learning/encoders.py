@@ -1,14 +1,17 @@
-"""The part of each network that turns a stack of observations into one vector."""
+"""The parts of a network that each turn one stream's stack of frames into a vector."""
 
 from collections.abc import Callable
 from copy import deepcopy
-from pkgutil import resolve_name
+from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from pixelq.config.settings import SMALL_NETWORKS, NetworkSettings
-from pixelq.errors import PixelqError, describe
+from pixelq.arrays import CODES
+from pixelq.config.settings import NetworkSettings
+from pixelq.errors import PixelqError, UsersFailure, describe
 from pixelq.learning.layers import (
     Conv,
     Magnitude,
@@ -18,36 +21,21 @@ from pixelq.learning.layers import (
     SamePad,
     Standardise,
 )
-from pixelq.replay.history import InputLayout
+from pixelq.replay.layout import StreamLayout
+from pixelq.users_code import imported, name_of
 
-# A module, or a function that makes one from the shape of a single input.
-CustomEncoder = nn.Module | Callable[[tuple[int, ...]], nn.Module]
+# A module, a function that makes one from the shape of a single input, or MODULE:NAME of either.
+CustomEncoder = nn.Module | Callable[[tuple[int, ...]], nn.Module] | str
 PATCH = 4
 NATURE_SHORTEST_SIDE = 36
+LIGHT = ("rows", "small")
 
 
-class NamedEncoder:
-    """The encoder that a user named as MODULE:NAME."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        try:
-            self._custom: CustomEncoder = resolve_name(name)
-        except Exception as error:
-            raise PixelqError(f"cannot import the encoder {name!r}: {describe(error)}") from error
-
-    def __call__(self, shape: tuple[int, ...]) -> nn.Module:
-        return _instance(self._custom, shape)
-
-
-def _instance(custom: CustomEncoder, shape: tuple[int, ...]) -> nn.Module:
-    return deepcopy(custom) if isinstance(custom, nn.Module) else custom(shape)
-
-
-def tile_for(settings: NetworkSettings, frame_shape: tuple[int, ...]) -> int:
-    sides = frame_shape[1:]
-    patches_first = settings.kind not in ("pooled", "custom") and _is_large(sides)
-    return PATCH if patches_first and not any(side % PATCH for side in sides) else 1
+def tiled(settings: NetworkSettings, stream: StreamLayout) -> StreamLayout:
+    sides = stream.shape[1:]
+    patches_first = settings.encoder not in ("pooled", "custom") and stream.kind == "pictures"
+    fits = patches_first and _is_large(sides) and not any(side % PATCH for side in sides)
+    return replace(stream, tile=PATCH if fits else 1)
 
 
 def _is_large(sides: tuple[int, ...]) -> bool:
@@ -55,9 +43,12 @@ def _is_large(sides: tuple[int, ...]) -> bool:
 
 
 class Encoder(nn.Module):
-    """`width` is the length of its output."""
+    """Takes one stream's stacks as they were stored."""
 
-    width: int
+    width: int  # of its output
+    is_light = True  # its operations are too short for PyTorch's threads, or for a GPU
+    is_ours = True  # so it has no modes, draws no random numbers, and works in any precision
+    precision = torch.float32
 
     def observe(self, stacks: Tensor) -> None:
         """Called with every training batch."""
@@ -65,16 +56,20 @@ class Encoder(nn.Module):
     def calibrate(self, stacks: Tensor) -> None:
         """Called once, with a sample of the warm-up."""
 
+    def _measure(self, stream: StreamLayout, frames: int) -> None:
+        with torch.no_grad():
+            self.width = self.eval()(torch.zeros(2, *stream.grid, frames * stream.depth)).shape[1]
+
 
 class PictureEncoder(Encoder):
-    def __init__(self, settings: NetworkSettings, layout: InputLayout) -> None:
+    def __init__(self, settings: NetworkSettings, stream: StreamLayout) -> None:
         super().__init__()
-        self._settings = settings
-        self.layers = nn.Sequential(*_picture_layers(settings, layout))
-        self.width = _output_width(self, (*layout.grid, layout.frames * layout.depth))
+        self._settings, self.is_light = settings, settings.encoder in LIGHT
+        self.layers = nn.Sequential(*_picture_layers(settings, stream))
+        self._measure(stream, settings.frames)
 
     def forward(self, stacks: Tensor) -> Tensor:
-        maps: Tensor = self.layers(stacks.permute(0, 3, 1, 2))
+        maps: Tensor = self.layers(stacks.to(self.precision).permute(0, 3, 1, 2))
         return maps.permute(0, 2, 3, 1).flatten(1)
 
     def calibrate(self, stacks: Tensor) -> None:
@@ -83,11 +78,31 @@ class PictureEncoder(Encoder):
             first.whiten(stacks, self._settings.frames)
 
 
-class FeatureEncoder(Encoder):
-    def __init__(self, settings: NetworkSettings, choices: list[int]) -> None:
+class CodeEncoder(Encoder):
+    """Each code of each plane has a vector, and a cell is the sum of its planes' vectors."""
+
+    offsets: Tensor
+
+    def __init__(self, settings: NetworkSettings, stream: StreamLayout) -> None:
         super().__init__()
-        self.standardise = Standardise(choices * settings.frames, settings.whiten)
-        self.width = sum(max(choice, 1) for choice in choices) * settings.frames
+        planes, channels = settings.frames * stream.depth, settings.channels
+        self.vectors = nn.Parameter(torch.randn(planes * CODES, channels) / planes**0.5)
+        self.register_buffer("offsets", torch.arange(planes) * CODES, persistent=False)
+        self.neighbours = Conv(channels, channels, 3, 1 if max(stream.grid) <= 12 else 2, (1, 1))
+        self._measure(stream, settings.frames)
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        rows = (stacks.long() + self.offsets).flatten(0, 2)
+        cells = functional.embedding_bag(rows, self.vectors, mode="sum").to(self.precision)
+        maps: Tensor = self.neighbours(cells.view(*stacks.shape[:3], -1).permute(0, 3, 1, 2))
+        return maps.relu().permute(0, 2, 3, 1).flatten(1)
+
+
+class FeatureEncoder(Encoder):
+    def __init__(self, settings: NetworkSettings, stream: StreamLayout) -> None:
+        super().__init__()
+        self.standardise = Standardise([*stream.choices] * settings.frames, settings.whiten)
+        self.width = sum(max(choice, 1) for choice in stream.choices) * settings.frames
 
     def forward(self, stacks: Tensor) -> Tensor:
         rows: Tensor = self.standardise(stacks)
@@ -98,36 +113,44 @@ class FeatureEncoder(Encoder):
 
 
 class UsersEncoder(Encoder):
-    """Gives the user's module pictures as [batch, planes, height, width] in 0..1."""
+    """Gives the user's module [batch, planes, height, width], or standardised features."""
+
+    is_light = is_ours = False
 
     def __init__(
-        self, custom: CustomEncoder, layout: InputLayout, features: FeatureEncoder | None
+        self, settings: NetworkSettings, stream: StreamLayout, custom: CustomEncoder
     ) -> None:
         super().__init__()
-        self.features = features
-        depth = layout.frames * layout.depth
-        shape = (features.width,) if features else (depth, *layout.grid)
+        self.features = FeatureEncoder(settings, stream) if stream.kind == "features" else None
+        self._name, self._top = name_of(custom), 255 if stream.kind == "pictures" else 1
+        depth, made = settings.frames * stream.depth, imported(custom, "encoder")
+        shape = (self.features.width,) if self.features else (depth, *stream.grid)
         try:
-            self.module = _instance(custom, shape)
-            self.width = _output_width(self, (*layout.grid, depth))
+            self.module = deepcopy(made) if isinstance(made, nn.Module) else made(shape)
+            self._measure(stream, settings.frames)
         except Exception as error:
+            reason = describe(error.__cause__ or error)
             raise PixelqError(
-                f"the encoder must take a batch of inputs of shape {shape}: {describe(error)}"
+                f"the encoder must take a batch of inputs of shape {shape}: {reason}"
             ) from error
 
     def forward(self, stacks: Tensor) -> Tensor:
-        inputs = self.features(stacks) if self.features else stacks.permute(0, 3, 1, 2) / 255
-        outputs: Tensor = self.module(inputs.contiguous())
-        return outputs.flatten(1)
+        inputs = self.features(stacks) if self.features else stacks.permute(0, 3, 1, 2) / self._top
+        try:
+            outputs: Tensor = self.module(inputs.contiguous())
+            return outputs.flatten(1)
+        except Exception as error:
+            raise UsersFailure(f"the encoder {self._name!r} raised {describe(error)}") from error
 
     def observe(self, stacks: Tensor) -> None:
         if self.features:
             self.features.observe(stacks)
 
 
-def make_encoder(
-    settings: NetworkSettings, layout: InputLayout, choices: list[int], custom: CustomEncoder | None
-) -> Encoder:
+def make_encoders(
+    settings: NetworkSettings, streams: tuple[StreamLayout, ...], custom: CustomEncoder | None
+) -> list[Encoder]:
+    """A user's encoder takes each picture or grid or, where there is none, the features."""
     if (settings.kind == "custom") != (custom is not None):
         raise PixelqError(
             "network.kind = 'custom' goes with your own encoder: pass encoder= in Python, "
@@ -135,24 +158,27 @@ def make_encoder(
             if custom is None
             else f"an encoder was given, but network.kind is {settings.kind!r}, not 'custom'"
         )
-    features = None if layout.is_picture else FeatureEncoder(settings, choices)
-    if custom is not None:
-        return UsersEncoder(custom, layout, features)
-    if features and settings.kind not in SMALL_NETWORKS:
+    has_pictures = any(stream.kind == "pictures" for stream in streams)
+    if custom is None and settings.encoder not in LIGHT and not has_pictures:
         raise PixelqError(
             f"network.kind = {settings.kind!r} needs pictures, and this environment observes "
-            "features; use 'small', or --pixels (env.pixels)"
+            "none; use 'small', or --pixels (env.pixels)"
         )
-    return features or PictureEncoder(settings, layout)
+    ours: dict[str, Any] = {
+        "pictures": PictureEncoder,
+        "codes": CodeEncoder,
+        "features": FeatureEncoder,
+    }
+    return [
+        UsersEncoder(settings, stream, custom)
+        if custom is not None and (stream.grid or len(streams) == 1)
+        else ours[stream.kind](settings, stream)
+        for stream in streams
+    ]
 
 
-def _output_width(encoder: Encoder, shape: tuple[int, ...]) -> int:
-    with torch.no_grad():
-        return int(encoder.eval()(torch.zeros(2, *shape)).shape[1])
-
-
-def _picture_layers(settings: NetworkSettings, layout: InputLayout) -> list[nn.Module]:
-    depth, tile, sides = layout.frames * layout.depth, layout.tile, layout.frame_shape[1:]
+def _picture_layers(settings: NetworkSettings, stream: StreamLayout) -> list[nn.Module]:
+    depth, tile, sides = settings.frames * stream.depth, stream.tile, stream.shape[1:]
     relu = nn.ReLU(inplace=True)
 
     if settings.kind == "pooled":

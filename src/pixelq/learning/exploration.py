@@ -1,11 +1,15 @@
 """Epsilon's schedules, and the random actions that epsilon calls for."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from pixelq.arrays import Array, State, compiled
+from pixelq.arrays import Array, compiled
 from pixelq.config.settings import ExplorationSettings
+
+# (Q-values [copy, action], the share of the budget spent, a generator) -> each copy's action
+Explore = Callable[[Array, float, np.random.Generator], Array]
 
 
 def epsilon_at(settings: ExplorationSettings, position: float) -> float:
@@ -26,21 +30,19 @@ def minima_passed(settings: ExplorationSettings, position: float) -> int:
     return math.floor(position * settings.cycles / settings.length + 0.5)
 
 
-class Explorer:
-    """Epsilon-greedy, where a random action is held for k or more steps with chance 1 / k."""
+class EpsilonGreedy:
+    """The best action or, with chance epsilon, a random one that is then held for k or more steps
+    with chance 1 / k. The actor keeps its attributes up with the `exploration` settings.
+    """
 
-    def __init__(self, copies: int, longest_hold: int) -> None:
-        self._longest_hold = longest_hold
-        self._held = np.zeros((copies, 2), np.int64)  # the action, and the steps it has left
+    epsilon: float
+    longest_hold: int
+    first: Array  # the rows whose episode has just begun
+    held: Array  # for each row: the random action, and the steps that it has left or else -1
 
-    def choose(
-        self, q_values: Array, first: Array, epsilon: float, random: np.random.Generator
-    ) -> Array:
+    def __call__(self, q_values: Array, progress: float, random: np.random.Generator) -> Array:
         draws = random.random((len(q_values), 3))
-        return _choose(q_values, first, epsilon, draws, self._held, self._longest_hold)
-
-    def state(self) -> State:
-        return {"held": self._held}
+        return _choose(q_values, self.first, self.epsilon, draws, self.held, self.longest_hold)
 
 
 @compiled
@@ -56,7 +58,7 @@ def _choose(
                 actions[copy] = action
         if first[copy] or values[held[copy, 0]] == -np.inf:
             held[copy, 1] = 0
-        if held[copy, 1] == 0 and draws[copy, 0] < epsilon:
+        if held[copy, 1] <= 0 and draws[copy, 0] < epsilon:
             held[copy, 1] = min(int(1 / (1 - draws[copy, 1])), longest_hold)
             skip = int(draws[copy, 2] * allowed)
             for action in range(len(values)):
@@ -64,7 +66,7 @@ def _choose(
                     if skip == 0:
                         held[copy, 0] = action
                     skip -= 1
-        if held[copy, 1]:
+        if held[copy, 1] > 0:
             actions[copy] = held[copy, 0]
-            held[copy, 1] -= 1
+        held[copy, 1] = max(held[copy, 1] - 1, -1)
     return actions

@@ -13,7 +13,7 @@ PRIOR_SLOPE = 5.0
 
 
 class Head(nn.Linear):
-    """Gives [item, action] values or, with bins, [item, action, bin] logits.
+    """Gives [item * part, choice] values or, with bins, [item * part, choice, bin] logits.
 
     Learning the latter by cross-entropy is HL-Gauss (Imani and White, 2018).
     """
@@ -22,9 +22,10 @@ class Head(nn.Linear):
     centres: Tensor
     prior: Tensor
 
-    def __init__(self, inputs: int, actions: int, dueling: bool, bins: int) -> None:
-        super().__init__(inputs, (actions + dueling) * max(bins, 1))
+    def __init__(self, inputs: int, actions: int, dueling: bool, bins: int, parts: int = 1) -> None:
+        super().__init__(inputs, parts * (actions + dueling) * max(bins, 1))
         self.actions, self.dueling, self.bins = actions, dueling, bins
+        self._row = (actions + dueling) * max(bins, 1)
         if bins:
             self._width = math.asinh(LARGEST_VALUE / KNEE) / (bins / 2 - MARGIN)
             edges = (torch.arange(bins + 1, device="cpu") - bins / 2) * self._width
@@ -39,6 +40,8 @@ class Head(nn.Linear):
 
     def forward(self, features: Tensor) -> Tensor:
         outputs: Tensor = super().forward(features)
+        if outputs.shape[1] > self._row:
+            outputs = outputs.view(-1, self._row)
         if self.bins:
             outputs = outputs.unflatten(1, (-1, self.bins)) + self.prior
         if self.dueling:
@@ -54,6 +57,3 @@ class Head(nn.Linear):
         places = (targets.clamp(-LARGEST_VALUE, LARGEST_VALUE) / KNEE).asinh()
         distances = (self.edges - places[..., None]) / (BLUR * self._width)
         return (distances / math.sqrt(2)).erf().diff() / 2
-
-    def cross_entropies(self, logits: Tensor, targets: Tensor) -> Tensor:
-        return -(logits.log_softmax(-1) * self.chances(targets)).sum(-1)

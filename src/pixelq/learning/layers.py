@@ -124,7 +124,7 @@ class Standardise(nn.Module):
         return torch.cat([quantities, one_hot], 1)
 
     def observe(self, rows: Tensor) -> None:
-        quantities = rows[:, self.quantity_columns]
+        quantities = rows[:, self.quantity_columns] if self.one_hot_width else rows
         self.updates += 1
         share = 1 / self.updates
         self.mean.lerp_(quantities.mean(0), share)

@@ -1,46 +1,170 @@
-"""The one learner. Every variant is an option of its update."""
+"""The one learner: forward, objective, backward, step. Every variant is an option of its update."""
 
-import math
-import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future
-from contextlib import ExitStack
 from copy import deepcopy
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from pixelq.arrays import Array, State, fill
+from pixelq.arrays import State, fill
 from pixelq.config.settings import Settings
-from pixelq.errors import PixelqError
-from pixelq.learning.device import sent
-from pixelq.learning.head import LARGEST_VALUE
+from pixelq.learning import objective
+from pixelq.learning.ideas import Ideas
 from pixelq.learning.network import QNetwork
 from pixelq.learning.optimiser import Optimiser, split_like
-from pixelq.learning.targets import action_gaps, losses, q_targets
-from pixelq.replay.buffer import Batch, Replay
-
-Result = TypeVar("Result")
+from pixelq.replay.layout import Batch, Inputs
 
 
-class Update(NamedTuple):
-    loss: float
-    q_value: float  # mean prediction for the actions taken, in units of the learning rewards
-
-
-class DensePass(NamedTuple):
+class Outcome(NamedTuple):
     loss: Tensor
-    predicted: Tensor
+    predicted: Tensor  # [item]
     targets: Tensor
-    gradients: Sequence[Tensor]
-    encoded: Tensor
-    encoded_gradient: Sequence[Tensor]  # empty if the encoder has nothing to learn
 
 
-def _trainable(network: torch.nn.Module) -> list[Tensor]:
+class Learner:
+    """`update` is the same tensor operations every time, and reads nothing back from a device.
+    What changes between updates is set by `prepare`.
+    """
+
+    def __init__(
+        self, network: QNetwork, settings: Settings, ideas: Ideas, precision: torch.dtype
+    ) -> None:
+        def twin() -> QNetwork:
+            return deepcopy(network, {id(one): one for one in _untrained(network).values()})
+
+        network.compute_in(precision)
+        self._settings, self._parts = settings.learning, network.layout.parts
+        self._targets_rule = ideas.targets_rule(settings.learning)
+        self._loss_rule = ideas.loss_rule(settings.learning)
+        # The actor has a copy, so that it can play while `online` is being changed.
+        self.online, self.acting, self.average = network, twin(), twin()
+        self._networks = {"online": network, "acting": self.acting, "average": self.average}
+        if settings.target.update != "none":
+            self._networks["target"] = twin()
+        self._weights = {name: _flatten(one) for name, one in self._networks.items()}
+        self.parameters = _trainable(network)
+        self.optimiser = Optimiser(
+            self._weights["online"], self.parameters, self._settings, precision
+        )
+        self._average_share = torch.ones((), device=self._weights["online"].device)
+        self._largest_reward = 1.0  # in units
+        self.unit = 0.0  # of the values, in the learning rewards; 0 until there are any
+
+    def update(self, batch: Batch) -> Outcome:
+        outputs = self.forward(batch)  # Q(s, .)
+        targets = self.targets(batch, lambda: outputs)  # y
+        outcome = self.loss(batch, outputs, targets)  # L(Q(s, a), y)
+        gradients = self.gradients(outcome.loss)
+        self.optimiser.find_step(gradients, range(len(gradients)))
+        self.step()
+        return outcome
+
+    def forward(self, batch: Batch) -> Tensor:
+        network = self.online
+        for encoder, stacks in zip(network.encoders, batch.inputs.stacks, strict=True):
+            encoder.observe(stacks)
+        if network.is_ours:
+            return network.forward(batch.inputs)[0]
+        try:
+            return network.train().forward(batch.inputs)[0]  # for dropout and the like
+        finally:
+            network.eval()
+
+    @torch.no_grad()
+    def targets(self, batch: Batch, outputs: Callable[[], Tensor]) -> Tensor:
+        """The mean of its parts' targets is an action's (Seyde and others, 2023)."""
+
+        @cache
+        def find(network: QNetwork, later: bool) -> Tensor:
+            inputs = batch.next_inputs if later else batch.inputs
+            raw = outputs() if network is self.online and not later else network(inputs)[0]
+            q_values: Tensor = objective.masked(network.head.values(raw.detach()), inputs.masks)
+            if later and batch.next_rows is not None:
+                q_values = q_values.unflatten(0, (-1, self._parts))[batch.next_rows].flatten(0, 1)
+            return q_values
+
+        values = objective.Values(
+            batch.actions,
+            self._for_each_part(batch.returns),
+            self._for_each_part(batch.discounts),
+            lambda name, later: find(self._networks.get(name, self.online), later),
+        )
+        targets = self._targets_rule(values)
+        if self._settings.gap:
+            targets = targets - self._settings.gap * objective.action_gaps(values)
+        return self._mean_of_parts(targets)
+
+    def loss(self, batch: Batch, outputs: Tensor, targets: Tensor) -> Outcome:
+        head = self.online.head
+        if head.bins:
+            logits = outputs.gather(1, batch.actions[:, None, None].expand(-1, 1, head.bins))[:, 0]
+            predicted = self._mean_of_parts(head.values(logits.detach()))
+            chances = head.chances(self._for_each_part(targets))
+            losses = self._mean_of_parts(objective.cross_entropy(logits, chances))
+        else:
+            predicted = self._mean_of_parts(objective.of_actions(outputs, batch.actions))
+            if (size := self._largest_reward) == 1:
+                losses = self._loss_rule(predicted, targets)
+            else:  # so that Huber's loss does not cut the largest reward short
+                losses = self._loss_rule(predicted / size, targets / size) * size**2
+        return Outcome((losses * batch.weights).mean(), predicted.detach(), targets)
+
+    def gradients(self, loss: Tensor) -> Sequence[Tensor]:
+        return torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+
+    def step(self) -> None:
+        self.optimiser.take_step()
+        self._weights["average"].lerp_(self._weights["online"], self._average_share)
+
+    def _for_each_part(self, values: Tensor) -> Tensor:
+        return values if self._parts == 1 else values.repeat_interleave(self._parts)
+
+    def _mean_of_parts(self, values: Tensor) -> Tensor:
+        return values if self._parts == 1 else values.view(-1, self._parts).mean(1)
+
+    def prepare(
+        self, rate: float, copy_to_target: bool, unit: float, largest_reward: float
+    ) -> None:
+        if self.unit and unit != self.unit:  # what was learned stays true in the new unit
+            for network in self._networks.values():
+                for parameter in network.head.parameters():
+                    parameter.data *= self.unit / unit
+        self.unit, self._largest_reward = unit, largest_reward
+        for name in ("acting", "target") if copy_to_target else ("acting",):
+            if name in self._weights:
+                self._weights[name].copy_(self._weights["online"])
+        self.optimiser.prepare(rate)
+        self._average_share.fill_(1 / max(min(self._settings.average, 1 + self.updates // 10), 1))
+
+    def calibrate(self, inputs: Inputs) -> None:
+        for encoder, stacks in zip(self.online.encoders, inputs.stacks, strict=True):
+            encoder.calibrate(stacks)
+
+    @property
+    def updates(self) -> int:
+        return self.optimiser.count
+
+    def _tensors(self) -> dict[str, Tensor]:
+        buffers = {f"buffer.{name}": one.detach() for name, one in _untrained(self.online).items()}
+        optimiser = {f"optimiser.{name}": one for name, one in self.optimiser.tensors().items()}
+        return self._weights | buffers | optimiser
+
+    def state(self) -> State:
+        tensors = {name: tensor.cpu().numpy() for name, tensor in self._tensors().items()}
+        return {"updates": self.updates, "unit": self.unit, "tensors": tensors}
+
+    def restore(self, state: State) -> None:
+        self.optimiser.count, self.unit = state["updates"], state["unit"]
+        arrays = self.state()["tensors"]
+        fill(arrays, state["tensors"])
+        for name, tensor in self._tensors().items():
+            tensor.copy_(torch.from_numpy(arrays[name].copy()))
+        self.optimiser.tensors_changed()
+
+
+def _trainable(network: QNetwork) -> list[Tensor]:
     return [parameter for parameter in network.parameters() if parameter.requires_grad]
 
 
@@ -57,199 +181,3 @@ def _flatten(network: QNetwork) -> Tensor:
     for parameter, view in zip(parameters, split_like(flat, parameters), strict=True):
         parameter.data = view
     return flat
-
-
-class Learner:
-    def __init__(
-        self,
-        network: QNetwork,
-        settings: Settings,
-        precision: torch.dtype,
-        helper: Executor | None = None,
-    ) -> None:
-        def twin() -> QNetwork:
-            return deepcopy(
-                network, {id(tensor): tensor for tensor in _untrained(network).values()}
-            )
-
-        if network.layout.is_picture and settings.network.kind != "custom":
-            network.precision = precision
-        self._settings, self._sequence = settings.learning, settings.sequence
-        self._has_modes = settings.network.kind == "custom"  # such as dropout's
-        self.online, self.average = network, twin()
-        self._target = network if settings.target.update == "none" else twin()
-        self._networks = {"online": network, "average": self.average}
-        if self._target is not network:
-            self._networks["target"] = self._target
-        self._weights = {name: _flatten(network) for name, network in self._networks.items()}
-        parameters, self._encoder_parameters = _trainable(network), _trainable(network.encoder)
-        self._dense_parameters = parameters[len(self._encoder_parameters) :]
-        self._optimiser = Optimiser(
-            self._weights["online"], parameters, settings.learning, precision
-        )
-        self._helper = helper
-        self._may_outgrow_bins = (
-            settings.network.bins > 0 and settings.learning.discount > 1 - 1 / LARGEST_VALUE
-        )
-        self.updates = 0
-        self._largest_reward = 0.0
-
-    @property
-    def reward_scale(self) -> float:
-        """What the network's outputs must be multiplied by to be in the rewards' units."""
-        return self._largest_reward or 1.0
-
-    def notice_rewards(self, largest: float) -> None:
-        if self._settings.rewards == "scaled" and largest > self._largest_reward:
-            if self._largest_reward:  # what was learned stays true in the new unit
-                for network in self._networks.values():
-                    for parameter in network.head.parameters():
-                        parameter.data *= self._largest_reward / largest
-            self._largest_reward = largest
-
-    def copy_to_target(self) -> None:
-        if "target" in self._weights:
-            self._weights["target"].copy_(self._weights["online"])
-
-    def update(
-        self,
-        replay: Replay,
-        rate: float,
-        progress: float,
-        random: np.random.Generator,
-        meanwhile: Callable[[], None],
-    ) -> Update:
-        """`meanwhile` may use the online network, and sees it as it was before this update."""
-        batch = replay.sample(self._settings.batch // self._sequence, progress, random)
-        outcome = self.descend(replay, batch, rate, meanwhile)
-        loss, predicted, targets = (tensor.cpu().numpy() for tensor in outcome)
-        if not math.isfinite(loss):
-            unbounded = self._settings.rewards == "raw"
-            raise PixelqError(
-                f"the loss became {loss} in update {self.updates:,}; lower learning.rate"
-                + (", or set learning.rewards = 'scaled'" if unbounded else "")
-            )
-        if self._may_outgrow_bins and abs(predicted).max() > 0.9 * LARGEST_VALUE:
-            self._may_outgrow_bins = False
-            warnings.warn(
-                f"values are nearing {LARGEST_VALUE:g}, where network.bins cuts them off; "
-                "lower learning.discount, or set network.bins = 0",
-                stacklevel=1,
-            )
-        real = batch.weights > 0
-        replay.reprioritise(batch.starts, (abs(predicted - targets) * real).max(1))
-        return Update(float(loss), float(predicted[real].mean()) * self.reward_scale)
-
-    def descend(
-        self, replay: Replay, batch: Batch, rate: float, meanwhile: Callable[[], None]
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """One step. It reads nothing back from the device, not even its loss, values and targets.
-
-        A helper thread, if there is one, makes the forward and backward passes. This one finds the
-        targets, calls `meanwhile`, and finds the dense layers' step. The result is the same.
-        """
-        targets: Future[Tensor] = Future()
-        with ExitStack() as unfinished:
-            dense = self._aside(lambda: self._dense_pass(replay, batch, targets.result), unfinished)
-            encoder = self._aside(lambda: self._encoder_pass(dense()), unfinished)
-            unfinished.callback(targets.cancel)  # frees the helper if there are none to wait for
-            targets.set_result(self._targets(replay, batch))
-            meanwhile()
-            loss, predicted, learned_targets, gradients, *_ = dense()
-            self._optimiser.find_step(gradients, self.updates + 1, len(self._encoder_parameters))
-            encoder()
-
-        self.updates += 1
-        self._optimiser.take_step(rate, self.updates)
-        span = min(self._settings.average, 1 + self.updates // 10)
-        self._weights["average"].lerp_(self._weights["online"], 1 / max(span, 1))
-        return loss, predicted, learned_targets
-
-    @torch.no_grad()
-    def _targets(self, replay: Replay, batch: Batch) -> Tensor:
-        inputs, rows = replay.next_inputs(batch)
-        tensors, at = self.online.tensors(inputs), self._tensor(rows)
-        values = self._target(*tensors)[0][at]
-        choosing = self.online(*tensors)[0][at] if self._settings.double else values
-        masks = None if inputs.masks is None else self._tensor(inputs.masks[rows])
-        returns = self._tensor((batch.returns / self.reward_scale).astype(np.float32))
-        discounts = self._tensor(batch.discounts.astype(np.float32))
-        return q_targets(returns, discounts, values, choosing, masks)
-
-    def _aside(self, work: Callable[[], Result], unfinished: ExitStack) -> Callable[[], Result]:
-        """Start it on the helper or, without one, do it when its result is first asked for."""
-        if not self._helper:
-            return cache(work)
-        future = self._helper.submit(work)
-        unfinished.callback(future.exception)
-        return future.result
-
-    def _dense_pass(self, replay: Replay, batch: Batch, targets: Callable[[], Tensor]) -> DensePass:
-        """Forwards through the whole network, and backwards as far as the encoder."""
-        inputs = replay.inputs(batch)
-        stacks, past_actions, memories = self.online.tensors(inputs)
-        self.online.encoder.observe(stacks)
-        if self._has_modes:
-            self.online.train()
-        encoded = self.online.encoder(stacks)
-        outputs = self.online.after_encoder(encoded, past_actions, memories)[0]
-        if self._has_modes:
-            self.online.eval()
-        loss, predicted, aims = self._loss(outputs, batch, inputs.masks, targets)
-        wanted = self._dense_parameters + [encoded] * encoded.requires_grad
-        gradients = torch.autograd.grad(loss, wanted, materialize_grads=True)
-        count = len(self._dense_parameters)
-        return DensePass(
-            loss.detach(), predicted, aims, gradients[:count], encoded, gradients[count:]
-        )
-
-    def _loss(
-        self, outputs: Tensor, batch: Batch, masks: Array | None, targets: Callable[[], Tensor]
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The loss, and the values and targets that it compares."""
-        head, settings = self.online.head, self._settings
-        actions = self._tensor(batch.actions.reshape(-1, *[1] * (outputs.ndim - 1)))
-        bins = outputs.shape[2:]
-        taken = outputs.gather(1, actions.expand(-1, 1, *bins)).view(*batch.actions.shape, *bins)
-        predicted = head.values(taken.detach())
-        weights = self._tensor((batch.weights / batch.weights.size).astype(np.float32))
-        aims = targets()
-        if settings.gap:
-            allowed = None if masks is None else self._tensor(masks)
-            gaps = action_gaps(head.values(outputs.detach()), predicted, allowed)
-            aims = aims - settings.gap * gaps
-        each = head.cross_entropies(taken, aims) if bins else losses(settings.loss, taken, aims)
-        return (each * weights).sum(), predicted, aims
-
-    def _encoder_pass(self, dense: DensePass) -> None:
-        if dense.encoded_gradient:
-            gradients = torch.autograd.grad(
-                dense.encoded,
-                self._encoder_parameters,
-                dense.encoded_gradient,
-                materialize_grads=True,
-            )
-            self._optimiser.find_step(gradients, self.updates + 1, 0)
-
-    def _tensor(self, array: Array) -> Tensor:
-        return sent(array, self._weights["online"].device)
-
-    def _tensors(self) -> dict[str, Tensor]:
-        buffers = {f"buffer.{name}": one.detach() for name, one in _untrained(self.online).items()}
-        optimiser = {f"optimiser.{name}": one for name, one in self._optimiser.tensors().items()}
-        return self._weights | buffers | optimiser
-
-    def state(self) -> State:
-        return {
-            "updates": self.updates,
-            "largest_reward": self._largest_reward,
-            "tensors": {name: tensor.cpu().numpy() for name, tensor in self._tensors().items()},
-        }
-
-    def restore(self, state: State) -> None:
-        self.updates, self._largest_reward = state["updates"], state["largest_reward"]
-        arrays = self.state()["tensors"]
-        fill(arrays, state["tensors"])
-        for name, tensor in self._tensors().items():
-            tensor.copy_(torch.from_numpy(arrays[name].copy()))
-        self._optimiser.tensors_changed()

@@ -1,82 +1,62 @@
-"""The Q-network: an encoder, dense layers, optionally a memory, and a head."""
+"""The Q-network: an encoder for each stream, dense layers, optionally a memory, and a head."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pixelq.arrays import Array
 from pixelq.config.settings import NetworkSettings
-from pixelq.learning.device import sent
-from pixelq.learning.encoders import CustomEncoder, make_encoder, tile_for
+from pixelq.learning.encoders import CustomEncoder, Encoder, make_encoders, tiled
 from pixelq.learning.head import Head
 from pixelq.learning.layers import Dense
-from pixelq.replay.history import InputLayout, Inputs
-
-Tensors = tuple[Tensor, Tensor, Tensor | None]
-
-
-@contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+from pixelq.replay.layout import Inputs, Layout, StreamLayout
 
 
 class QNetwork(nn.Module):
     def __init__(
         self,
         settings: NetworkSettings,
-        frame_shape: tuple[int, ...],
-        choices: list[int],
-        actions: int,
+        streams: tuple[StreamLayout, ...],
+        choices: tuple[int, ...],
         masked: bool = False,
         custom: CustomEncoder | None = None,
     ) -> None:
         super().__init__()
         first_width, last_width = settings.dense[0], settings.dense[-1]
-        self.layout = InputLayout(
-            frame_shape,
+        self.layout = layout = Layout(
+            tuple(tiled(settings, stream) for stream in streams),
             settings.frames,
             settings.past_actions,
-            actions,
+            choices,
             masked,
-            tile=tile_for(settings, frame_shape),
-            memory=first_width if settings.kind == "recurrent" else 0,
+            memory=first_width if settings.remembers else 0,
         )
-        self.precision = torch.float32  # of the encoder and the first dense layer
-        self.encoder = make_encoder(settings, self.layout, choices, custom)
-        self.first = Dense(self.encoder.width + settings.past_actions * actions, first_width)
+        self.encoders: list[Encoder] = make_encoders(settings, layout.streams, custom)
+        for number, encoder in enumerate(self.encoders):
+            self.add_module(f"encoder_{number}" if number else "encoder", encoder)
+        self.precision = torch.float32  # of the encoders and the first dense layer
+        past_actions = settings.past_actions * layout.parts * layout.widest
+        self.first = Dense(sum(one.width for one in self.encoders) + past_actions, first_width)
         self.norm = nn.LayerNorm(first_width) if settings.layer_norm else nn.Identity()
-        self.memory = nn.GRUCell(first_width, first_width) if self.layout.memory else None
+        self.memory = nn.GRUCell(first_width, first_width) if layout.memory else None
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(settings.dense))
-        self.head = Head(last_width, actions, settings.dueling, settings.bins)
+        self.head = Head(last_width, layout.widest, settings.dueling, settings.bins, layout.parts)
         if settings.init == "normal":
             self._initialise_normally()
         self.eval()
 
-    def forward(
-        self, stacks: Tensor, past_actions: Tensor, memories: Tensor | None = None
-    ) -> tuple[Tensor, Tensor | None]:
-        """Q-values and new memories. With fewer memories than stacks, stacks are sequences."""
-        outputs, memories = self.after_encoder(self.encoder(stacks), past_actions, memories)
-        return self.head.values(outputs), memories
+    def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
+        """The head's outputs, which `head.values` turns into Q-values, and new memories.
 
-    def after_encoder(
-        self, values: Tensor, past_actions: Tensor, memories: Tensor | None
-    ) -> tuple[Tensor, Tensor | None]:
-        """The head's outputs and new memories."""
+        With fewer memories than stacks, the stacks are sequences.
+        """
+        pieces = [encoder(one) for encoder, one in zip(self.encoders, inputs.stacks, strict=True)]
         if self.layout.past_actions:
-            values = torch.cat([values, past_actions], 1)
-        values = self.norm(self.first(values).float()).relu()
+            pieces.append(inputs.past_actions)
+        pieces = [piece.to(self.precision) for piece in pieces]
+        values = torch.cat(pieces, 1) if len(pieces) > 1 else pieces[0]
+        values, memories = self.norm(self.first(values).float()).relu(), inputs.memories
         if self.memory is not None:
-            assert memories is not None
             recalled = []
             for step in values.unflatten(0, (memories.shape[0], -1)).unbind(1):
                 memories = self.memory(step, memories)
@@ -86,23 +66,32 @@ class QNetwork(nn.Module):
             values = layer(values).relu_()
         return self.head(values), memories
 
-    def tensors(self, inputs: Inputs) -> Tensors:
-        device = self.head.weight.device
-        stacks, past_actions = (sent(array, device).to(self.precision) for array in inputs[:2])
-        memories = None if inputs.memories is None else sent(inputs.memories, device)
-        return stacks, past_actions, memories
+    @property
+    def has_grids(self) -> bool:
+        return any(stream.grid for stream in self.layout.streams)
 
-    @torch.inference_mode()
-    def predict(self, inputs: Inputs) -> tuple[Array, Array | None]:
-        """Q-values, with minus infinity for forbidden actions, and new memories."""
-        values, memories = self(*self.tensors(inputs))
-        q_values = values.cpu().numpy()
-        if inputs.masks is not None:
-            q_values = np.where(inputs.masks, q_values, -np.inf)
-        return q_values, None if memories is None else memories.cpu().numpy()
+    @property
+    def is_light(self) -> bool:
+        return all(encoder.is_light for encoder in self.encoders)
+
+    @property
+    def is_ours(self) -> bool:
+        return all(encoder.is_ours for encoder in self.encoders)
+
+    def compute_in(self, precision: torch.dtype) -> None:
+        """Features alone are too few to gain by it."""
+        if self.has_grids and self.is_ours:
+            self.precision = precision
+            for encoder in self.encoders:
+                encoder.precision = precision
 
     def _initialise_normally(self) -> None:
+        theirs = {
+            id(one) for part in self.encoders if not part.is_ours for one in part.parameters()
+        }
         for name, parameter in self.named_parameters():
+            if id(parameter) in theirs:
+                continue
             if parameter.ndim > 1:
                 nn.init.normal_(parameter, std=0.01)
             elif "bias" in name:

@@ -25,28 +25,38 @@ def split_like(flat: Tensor, tensors: Sequence[Tensor]) -> list[Tensor]:
     return [piece.view(tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True)]
 
 
+def calm(settings: LearningSettings, count: int) -> float:
+    """Late in a long run, weights must both jitter less and remember for longer."""
+    return float(min(1, settings.settle / max(count, 1)) ** 0.5) if settings.settle else 1
+
+
+def rate_in_effect(settings: LearningSettings, scheduled: float, count: int) -> float:
+    """`count` numbers updates from 1."""
+    ramp = min(1, count / RAMP) if settings.optimiser == "soap" else 1
+    return scheduled * ramp * calm(settings, count)
+
+
 class Basis:
     """Tracks the eigenvectors of a layer's gradient covariance over its inputs."""
 
     def __init__(self, mean: Tensor, square: Tensor, precision: torch.dtype) -> None:
-        self._mean, self._square, self._precision = mean, square, precision
+        self._mean, self._square = mean, square
+        self._gradient = torch.zeros_like(mean, dtype=precision)
         self.vectors = torch.eye(mean.shape[1], device=mean.device)
         self.covariance = torch.zeros_like(self.vectors)
-        self.round_vectors()
+        self.rounded = self.vectors.to(precision, copy=True)
 
-    def round_vectors(self) -> None:
-        self._rounded = self.vectors.to(self._precision)
-
-    def rotated(self, gradient: Tensor, count: int) -> Tensor:
-        gradient = gradient.flatten(1).to(self._precision)
-        if count % COVARIANCE_EVERY == 0 or count < RAMP:
-            self.covariance.lerp_((gradient.T @ gradient).float(), COVARIANCE_RATE)
-        if count % BASIS_EVERY == 0 or count in (1, 4, 10, RAMP):
-            self._refresh()
-        return gradient @ self._rounded
+    def rotated(self, gradient: Tensor) -> Tensor:
+        return self._gradient.copy_(gradient.flatten(1)) @ self.rounded
 
     def unrotated(self, direction: Tensor) -> Tensor:
-        return direction.to(self._precision) @ self._rounded.T
+        return direction.to(self.rounded.dtype) @ self.rounded.T
+
+    def adapt(self, count: int) -> None:
+        if count % COVARIANCE_EVERY == 0 or count < RAMP:
+            self.covariance.lerp_((self._gradient.T @ self._gradient).float(), COVARIANCE_RATE)
+        if count % BASIS_EVERY == 0 or count in (1, 4, 10, RAMP):
+            self._refresh()
 
     def _refresh(self) -> None:
         """One step of orthogonal iteration, with Adam's moments carried along."""
@@ -57,11 +67,17 @@ class Basis:
         vectors = torch.linalg.qr(power[:, order])[0]
         self._mean.copy_(self._mean @ self.vectors.T @ vectors)
         self._square.copy_(self._square[:, order])
+        # Gradients never leave less, and a mean turned onto a square of 0 would make a huge step.
+        self._square.clamp_(min=self._mean.square() / 2)
         self.vectors.copy_(vectors)
-        self.round_vectors()
+        self.rounded.copy_(vectors)
 
 
 class Optimiser:
+    """`find_step` and `take_step` are the same tensor operations in every update. What changes
+    from one update to the next is left to `prepare`, before them, and `adapt`, after them.
+    """
+
     def __init__(
         self,
         weights: Tensor,
@@ -69,8 +85,10 @@ class Optimiser:
         settings: LearningSettings,
         precision: torch.dtype,
     ) -> None:
-        self._weights, self._decay = weights, settings.weight_decay
-        self._settle = settings.settle
+        self._weights, self._settings = weights, settings
+        self.count = 0  # updates begun
+        self.scalars = torch.zeros(3, device=weights.device)
+        self._epsilon, self._kept, self._step_size = self.scalars
         self._boosts = {
             index: (UNBOOSTED_INPUTS / weight[0].numel()) ** 0.5
             for index, weight in enumerate(parameters)
@@ -90,23 +108,30 @@ class Optimiser:
             if self._rotates and mean.ndim > 1 and mean[0].numel() <= WIDEST_ROTATION
         }
 
-    def find_step(self, gradients: Sequence[Tensor], count: int, start: int) -> None:
-        """Nearly all of the work, for the parameters from `start` on, with the weights untouched.
+    def prepare(self, scheduled_rate: float) -> None:
+        self.count += 1
+        settings, count, (first, second) = self._settings, self.count, self._betas
+        rate, unbias = rate_in_effect(settings, scheduled_rate, count), (1 - second**count) ** 0.5
+        kept = 1 - rate * settings.weight_decay * calm(settings, count)
+        self.scalars.copy_(
+            torch.tensor([EPSILON * unbias, kept, -rate * unbias / (1 - first**count)])
+        )
 
-        `count` numbers updates from 1. Threads may work on different parameters at once.
+    def find_step(self, gradients: Sequence[Tensor], indices: range) -> None:
+        """Nearly all of the work, for these parameters, with the weights untouched.
+
+        Threads may work on different parameters at once.
         """
-        indices = range(start, start + len(gradients))
-        for index, gradient in zip(indices, gradients, strict=True):
-            basis, piece = self._bases.get(index), self._pieces[index]
-            piece.copy_(basis.rotated(gradient, count).view_as(piece) if basis else gradient)
+        for index in indices:
+            basis, piece, gradient = self._bases.get(index), self._pieces[index], gradients[index]
+            piece.copy_(basis.rotated(gradient).view_as(piece) if basis else gradient)
 
-        span = slice(self._offsets[start], self._offsets[indices.stop])
+        span = slice(self._offsets[indices.start], self._offsets[indices.stop])
         mean, square, work = self._mean[span], self._square[span], self._work[span]
         first, second = self._betas
         mean.lerp_(work, 1 - first)
         square.mul_(second).addcmul_(work, work, value=1 - second)
-        unbias = (1 - second**count) ** 0.5
-        torch.div(mean, torch.sqrt(square, out=work).add_(EPSILON * unbias), out=work)
+        torch.div(mean, torch.sqrt(square, out=work).add_(self._epsilon), out=work)
 
         for index in self._bases.keys() & indices:
             piece = self._pieces[index].flatten(1)
@@ -114,16 +139,14 @@ class Optimiser:
         for index in self._boosts.keys() & indices:
             self._pieces[index].mul_(self._boosts[index])
 
-    def take_step(self, rate: float, count: int) -> None:
-        first, second = self._betas
-        if self._rotates:
-            rate *= min(1, count / RAMP)
-        # Late in a long run, weights must both jitter less and remember for longer.
-        calm = min(1, self._settle / count) ** 0.5 if self._settle else 1
-        rate *= calm
-        if self._decay:
-            self._weights.mul_(1 - rate * self._decay * calm)
-        self._weights.sub_(self._work, alpha=rate * (1 - second**count) ** 0.5 / (1 - first**count))
+    def take_step(self) -> None:
+        if self._settings.weight_decay:
+            self._weights.mul_(self._kept)
+        self._weights.addcmul_(self._work, self._step_size)
+
+    def adapt(self, indices: range) -> None:
+        for index in self._bases.keys() & indices:
+            self._bases[index].adapt(self.count)
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = {"mean": self._mean, "square": self._square}
@@ -133,4 +156,4 @@ class Optimiser:
 
     def tensors_changed(self) -> None:
         for basis in self._bases.values():
-            basis.round_vectors()
+            basis.rounded.copy_(basis.vectors)

@@ -1,52 +1,161 @@
-"""Replay: a history with rewards, from which n-step transitions are drawn by priority."""
+"""Remembers each frame once, and gives it back in stacks and in whole batches."""
 
-from typing import NamedTuple
+from math import prod
+from typing import Any, Protocol
 
 import numpy as np
 
-from pixelq.arrays import Array, State, compiled, fill
+from pixelq.arrays import Array, Series, State, fill
 from pixelq.config.settings import Settings
-from pixelq.replay.history import History, InputLayout, Inputs
+from pixelq.replay import kernels
+from pixelq.replay.layout import Batch, Draw, Inputs, Layout, StreamLayout
+from pixelq.replay.rewards import Rewards
 from pixelq.replay.sum_tree import SumTree
+from pixelq.steps import Choice, Step
 
 LEAST_ERROR = 1e-3  # so that no step stops being replayed
 
 
-class Batch(NamedTuple):
-    """[item, step] arrays, where an item is one step or, for a recurrent network, a sequence."""
+class Mirror(Protocol):
+    """A copy of a stream's frames in some other memory, where stacks are then built."""
 
-    starts: Array  # [item]
-    next_steps: Array  # where each return ends, counted from the item's start
-    actions: Array
-    returns: Array
-    discounts: Array  # 0 where the episode terminated
-    weights: Array  # 0 where a sequence ran past its episode or into the future
+    def write(self, start: int, frames: Array) -> None: ...
+
+    def stacks(self, sources: Array) -> Any: ...
+
+
+class History:
+    """A ring with a row for each step of all copies. A slot is row * copies + copy, and holds a
+    frame and the action that led to it. The actor has a short one, and replay a long one.
+    """
+
+    def __init__(self, layout: Layout, rows: int, copies: int) -> None:
+        self.layout, self.rows, self.copies = layout, rows, copies
+        self.rows_added, slots = 0, rows * copies
+        self.mirrors: dict[int, Mirror] = {}  # by stream
+        self.frames = [np.zeros((slots, prod(one.shape)), one.dtype) for one in layout.streams]
+        self.ages = np.zeros(slots, np.int32)  # steps since the episode's first frame
+        self.actions = np.zeros((slots, layout.parts), np.int32)
+        self._masks = np.zeros((slots, layout.parts * layout.widest * layout.masked), np.bool_)
+        self._memories = np.zeros((slots, layout.memory), np.float16)
+        self._existing = np.arange(layout.widest) < np.array(layout.choices)[:, None]
+        self._is_uneven = not self._existing.all()
+
+    def row(self, back: int = 0) -> slice:
+        """The slots of the newest row, or of one that many before it."""
+        start = (self.rows_added - 1 - back) % self.rows * self.copies
+        return slice(start, start + self.copies)
+
+    def slots(self, back: int = 0) -> Array:
+        row = self.row(back)
+        return np.arange(row.start, row.stop)
+
+    def add(self, step: Step, choice: Choice) -> None:
+        ages = np.where(step.first, 0, self.ages[self.row()] + 1)
+        self.rows_added += 1
+        row = self.row()
+        for stream, stored, frames in zip(
+            self.layout.streams, self.frames, step.frames, strict=True
+        ):
+            stored[row] = stream.tiled(frames)
+        for number, mirror in self.mirrors.items():
+            mirror.write(row.start, self.frames[number][row])
+        self.ages[row], self.actions[row] = ages, choice.actions
+        if self.layout.masked:
+            self._masks[row] = self._existing.ravel() if step.masks is None else step.masks
+        if self.layout.memory:
+            self._memories[row] = choice.memories * ~step.first[:, None]
+
+    def inputs(self, slots: Array, sequence: int = 1) -> Inputs:
+        layout, count = self.layout, len(slots)
+        sources = np.empty((count, layout.frames), np.int64)
+        past = np.zeros((count, layout.past_actions, layout.parts, layout.widest), np.float32)
+        kernels.look_back(self.ages, self.actions, self.copies, slots, sources, past)
+        stacks = [
+            mirror.stacks(sources)
+            if (mirror := self.mirrors.get(number))
+            else _stacks(stream, self.frames[number], sources)
+            for number, stream in enumerate(layout.streams)
+        ]
+        masks = np.tile(self._existing, (count, 1)) if self._is_uneven else None
+        return Inputs(
+            tuple(stacks),
+            past.reshape(count, prod(past.shape[1:])),
+            self._masks[slots].reshape(-1, layout.widest) if layout.masked else masks,
+            self._memories[slots[::sequence]].astype(np.float32) if layout.memory else None,
+        )
+
+    def take_newest(self, longer: "History") -> None:
+        self.rows_added = longer.rows_added
+        for back in range(min(self.rows, self.rows_added)):
+            for ours, theirs in zip(self._arrays(), longer._arrays(), strict=True):
+                ours[self.row(back)] = theirs[longer.row(back)]
+
+    def _arrays(self) -> list[Array]:
+        return [*self.frames, self.ages, self.actions, self._masks, self._memories]
+
+    @property
+    def filled(self) -> int:
+        return min(self.rows_added, self.rows) * self.copies
+
+    def state(self) -> State:
+        """The arrays are views, which a checkpoint is read straight into."""
+        filled, state = self.filled, {}
+        for number, stream in enumerate(self.layout.streams):
+            cell_bytes = stream.depth if stream.tile > 1 else stream.frame_bytes
+            places = self.copies * stream.frame_bytes // cell_bytes
+            series = Series(self.frames[number][:filled], places, cell_bytes)
+            state[f"frames.{number}" if number else "frames"] = series
+        return state | {
+            "ages": self.ages[:filled],
+            "actions": self.actions[:filled].ravel(),
+            "masks": self._masks[:filled],
+            "memories": self._memories[:filled],
+        }
+
+
+def _stacks(stream: StreamLayout, frames: Array, sources: Array) -> Array:
+    tile_bytes = stream.depth * frames.itemsize
+    word = np.uint8 if tile_bytes % 4 else np.uint32 if tile_bytes % 16 else np.complex128
+    count, depth = sources.shape
+    stacks = np.empty((count, *stream.grid, depth * stream.depth), frames.dtype)
+    words = stacks.reshape(count, -1).view(word)
+    kernels.interleave(frames.view(word), sources, words, prod(stream.grid))
+    return stacks
 
 
 class Replay:
-    def __init__(self, layout: InputLayout, settings: Settings) -> None:
-        self._settings, self._discount = settings.replay, settings.learning.discount
-        self._sequence = settings.sequence
-        copies = settings.env.count
+    """A history with rewards, from which n-step transitions are drawn by priority."""
+
+    def __init__(self, layout: Layout, settings: Settings, seed: int, unit: float = 0) -> None:
+        """`unit`: that of rewards seen before, by the agent that a run starts from."""
+        self._settings, self._learning = settings.replay, settings.learning
+        self._sequence, copies = settings.sequence, settings.env.count
+        self._random = np.random.default_rng(seed)
         self.history = History(layout, settings.replay.capacity // copies, copies)
         slots = len(self.history.ages)
-        self._rewards = np.zeros(slots)
         self._terminal = np.zeros(slots, np.bool_)
-        self._tree = SumTree(slots)
-        self._new_priority = 1.0
+        self._tree, self._new_priority = SumTree(slots), 1.0
+        self._rewards = Rewards(settings.learning.rewards, self.history, unit)
 
     @staticmethod
-    def slot_bytes(layout: InputLayout) -> int:
-        return History.slot_bytes(layout) + 9 + 32
+    def slot_bytes(layout: Layout) -> int:
+        frames = sum(stream.frame_bytes for stream in layout.streams)
+        actions = layout.parts * (4 + layout.widest * layout.masked)
+        return frames + actions + 2 * layout.memory + 4 + 1 + Rewards.SLOT_BYTES + 32
 
     @property
     def ready(self) -> bool:
         return self._tree.total > 0
 
-    def complete_row(self, rewards: Array, terminal: Array) -> None:
-        """Record what the steps that led to the history's newest row paid."""
-        history, n_step = self.history, self._settings.n_step
-        self._rewards[history.row()], self._terminal[history.row()] = rewards, terminal
+    def add(self, step: Step, choice: Choice) -> None:
+        """`choice` is what led to `step`."""
+        history, n_step, terminal = self.history, self._settings.n_step, step.terminated
+        if self._learning.life_loss_ends and step.life_lost is not None:
+            terminal = terminal | step.life_lost
+        history.add(step, choice)
+        self._terminal[history.row()] = terminal
+        self._rewards.add(step.rewards, terminal, choice)
         if history.rows_added > n_step:
             # That row's returns are now known. An episode's last frame starts no transition.
             goes_on = history.ages[history.row(n_step - 1)] > 0
@@ -54,57 +163,46 @@ class Replay:
         # Retire the oldest row before the ring overwrites a frame that its stacks need.
         self._tree.set(history.slots(-history.layout.reach), np.zeros(history.copies))
 
-    def sample(self, count: int, progress: float, random: np.random.Generator) -> Batch:
-        history, settings = self.history, self._settings
-        starts = self._tree.find((np.arange(count) + random.random(count)) / count)
-        correction = settings.correction + (1 - settings.correction) * progress
-        weights = self._tree.weights[starts] ** -correction
-        indices = np.zeros((2, count, self._sequence), np.int64)
-        values = np.zeros((3, count, self._sequence))
-        _transitions(
-            history.ages,
-            history.actions,
-            self._rewards,
-            self._terminal,
-            history.copies,
-            history.row().start,
-            settings.n_step,
-            self._discount,
-            starts,
-            indices,
-            values,
-        )
+    def sample(self, progress: float, size: int | None = None) -> Draw:
+        history, settings, sequence = self.history, self._settings, self._sequence
+        count = (size or self._learning.batch) // sequence
+        self._rewards.review(self._terminal)
+        treatment = self._rewards.treatment
+        starts = self._tree.find((np.arange(count) + self._random.random(count)) / count)
+        # Priorities would make a huge reward count for far more than it should.
+        correction = 1 if treatment.largest > 1 else settings.correction
+        weights = self._tree.weights[starts] ** -(correction + (1 - correction) * progress)
+
+        steps, values = np.zeros((2, count, sequence), np.int64), np.zeros((3, count, sequence))
+        ring = history.ages, self._rewards.learned, self._terminal, history.copies
+        lengths = history.row().start, settings.n_step, self._learning.discount
+        kernels.sum_returns(*ring, *lengths, starts, steps, values)
+        values[0] /= treatment.unit
         values[2] *= (weights / weights.mean())[:, None]
-        return Batch(starts, *indices, *values)
 
-    def inputs(self, batch: Batch) -> Inputs:
-        """Of the batch's own steps, as [item * step]."""
-        return self._runs(batch, self._sequence)
+        def slots(ahead: Array) -> Array:
+            return np.ravel((starts[:, None] + ahead * history.copies) % len(history.ages))
 
-    def next_inputs(self, batch: Batch) -> tuple[Inputs, Array]:
-        """Inputs that include those at which the returns end, and the rows of the latter."""
-        items = np.arange(len(batch.starts))[:, None]
-        if self._sequence == 1:
-            return self.history.inputs(self._slots(batch, batch.next_steps)), items
-        length = self._sequence + self._settings.n_step  # a memory must be carried all the way
-        return self._runs(batch, length), items * length + batch.next_steps
+        now, ends = steps
+        if sequence == 1:
+            next_inputs, next_rows = history.inputs(slots(ends)), None
+        else:  # a memory must be carried all the way
+            length = sequence + settings.n_step
+            run = np.minimum(np.arange(length), ends.max(1)[:, None])
+            next_inputs = history.inputs(slots(run), length)
+            next_rows = np.ravel(np.arange(count)[:, None] * length + ends)
+        actions = history.actions[slots(now + 1)].ravel().astype(np.int64)
+        figures = values.reshape(3, -1).astype(np.float32)
+        batch = Batch(
+            history.inputs(slots(now), sequence), next_inputs, next_rows, actions, *figures
+        )
+        return Draw(batch, starts, treatment.unit, treatment.largest)
 
-    def _runs(self, batch: Batch, length: int) -> Inputs:
-        """The first steps of each item, with the memory that was stored for its start."""
-        steps = np.minimum(np.arange(length), batch.next_steps.max(1)[:, None])
-        inputs = self.history.inputs(self._slots(batch, steps))
-        if inputs.memories is None:
-            return inputs
-        return inputs._replace(memories=inputs.memories[::length])
-
-    def _slots(self, batch: Batch, steps: Array) -> Array:
-        slots: Array = (batch.starts[:, None] + steps * self.history.copies) % len(self._rewards)
-        return slots.ravel()
-
-    def reprioritise(self, starts: Array, errors: Array) -> None:
+    def reprioritise(self, draw: Draw, errors: Array) -> None:
         if self._settings.priority:
-            priorities = (errors.astype(np.float64) + LEAST_ERROR) ** self._settings.priority
-            self._tree.set(starts, priorities)
+            worst = (errors * (draw.batch.weights > 0)).reshape(len(draw.starts), -1).max(1)
+            priorities = (worst.astype(np.float64) + LEAST_ERROR) ** self._settings.priority
+            self._tree.set(draw.starts, priorities)
             # A decaying maximum: errors shrink as learning goes on.
             self._new_priority = max(0.99 * self._new_priority, float(priorities.max()))
 
@@ -113,50 +211,19 @@ class Replay:
         return {
             "rows_added": self.history.rows_added,
             "new_priority": self._new_priority,
+            "random": self._random.bit_generator.state,
             "history": self.history.state(),
-            "rewards": self._rewards[:filled],
+            "rewards": self._rewards.state(),
             "terminal": self._terminal[:filled],
             "priorities": self._tree.weights[:filled],
         }
 
     def restore(self, state: State) -> None:
-        self.history.rows_added, self._new_priority = state["rows_added"], state["new_priority"]
+        history = self.history
+        history.rows_added, self._new_priority = state["rows_added"], state["new_priority"]
+        self._random.bit_generator.state = state["random"]
         fill(self.state(), state)
-        self._tree.set(np.arange(len(self._rewards)), self._tree.weights)
-        if self.history.mirror:
-            self.history.mirror.write(0, self.history.state()["frames"].array)
-
-
-@compiled
-def _transitions(
-    ages: Array,
-    actions: Array,
-    rewards: Array,
-    terminal: Array,
-    copies: int,
-    newest: int,
-    n_step: int,
-    discount: float,
-    starts: Array,
-    indices: Array,
-    values: Array,
-) -> None:
-    size = len(ages)
-    for item in range(len(starts)):
-        start = starts[item]
-        rows_ahead = (newest + start % copies - start) % size // copies
-        for step in range(min(indices.shape[2], rows_ahead - n_step + 1)):
-            slot = end = (start + step * copies) % size
-            total, factor, taken = 0.0, 1.0, 0
-            while taken < n_step and factor > 0:
-                following = (end + copies) % size
-                if ages[following] == 0:
-                    break
-                end, taken = following, taken + 1
-                total += factor * rewards[end]
-                factor *= 0.0 if terminal[end] else discount
-            if taken == 0:
-                break
-            indices[0, item, step] = step + taken
-            indices[1, item, step] = actions[(slot + copies) % size]
-            values[0, item, step], values[1, item, step], values[2, item, step] = total, factor, 1
+        self._rewards.restore(state["rewards"])
+        self._tree.set(np.arange(len(history.ages)), self._tree.weights)
+        for number, mirror in history.mirrors.items():
+            mirror.write(0, history.frames[number][: history.filled])

@@ -16,8 +16,9 @@ from pixelq.agent import Agent, Description
 from pixelq.errors import PixelqError, describe
 from pixelq.files import FileInUse, cannot, check_version, patiently, replacing
 from pixelq.learning.encoders import CustomEncoder
+from pixelq.runs.upgrades import with_its_limits_apart
 
-# Format 1 lacks network.bins, and its default is what those agents have.
+# A setting that an older format lacks is off by default, as those agents had it.
 FORMAT, FIRST_WITH_CHECKSUM = 3, 3
 HEADER_KEY = "pixelq"
 Weights = dict[str, Tensor]
@@ -74,7 +75,8 @@ def read_agent(path: Path, encoder: CustomEncoder | None = None) -> Agent:
         has_one = checksum is not None or header["format"] >= FIRST_WITH_CHECKSUM
         if has_one and checksum != _checksum(header, weights):
             raise PixelqError(f"{path} is damaged: its checksum does not match")
-        del header["format"]
+        if header.pop("format") < 3:
+            header["env"] = with_its_limits_apart(header["env"])
     except OSError as error:
         raise cannot("read", path, error) from error
     except safetensors.SafetensorError as error:

@@ -16,25 +16,21 @@ import tomlkit
 
 from pixelq.arrays import State
 from pixelq.config.settings import Settings
-from pixelq.config.sources import combine, read_toml
+from pixelq.config.sources import read_toml
 from pixelq.errors import PixelqError
 from pixelq.files import UNFINISHED, cannot, check_version, write_text
 from pixelq.runs.checkpoint import DamagedCheckpoint, open_checkpoint, write_checkpoint
+from pixelq.runs.upgrades import upgraded_settings
 
-FORMAT = 3
-# The settings that each format brought, with the values that older runs had in effect.
-ADDED = {
-    2: {"learning.settle": 0, "learning.narrow_boost": False},
-    3: {"network.bins": 0, "learning.gap": 0},
-}
+FORMAT = 4
 SETTINGS, METRICS, EVALUATION, LOCK = "settings.toml", "metrics.jsonl", "evaluation.json", ".lock"
 BEST, LATEST, START = "best.safetensors", "latest.safetensors", "start.safetensors"
 LONGEST_ROW = 4096
 
 
-def free_path(env_id: str) -> Path:
+def free_path(game: str) -> Path:
     """Claims runs/NAME-1, or the next number."""
-    name = re.sub(r"[^\w.-]+", "-", env_id.rpartition(":")[2] or "custom")
+    name = re.sub(r"[^\w.-]+", "-", game.rpartition(":")[2].replace("<lambda>", "custom"))
     for number in count(1):
         path = Path("runs", f"{name}-{number}")
         try:
@@ -61,10 +57,10 @@ def refuse_unless_empty(path: Path, first_file: str) -> None:
 
 
 def read_settings_file(path: Path) -> dict[str, Any]:
-    """A settings file that a user or a run wrote. The latter carries a format version."""
+    """A settings file that a user or a run wrote. The latter keeps its `format`."""
     values = read_toml(path)
-    check_version(path, version := values.pop("format", FORMAT), FORMAT)
-    return combine(*(ADDED[later] for later in range(version + 1, FORMAT + 1)), values)
+    check_version(path, version := values.get("format", FORMAT), FORMAT)
+    return upgraded_settings(values, version)
 
 
 @contextmanager
@@ -100,7 +96,8 @@ class RunFolder:
     def settings(self) -> Settings:
         if not (self.path / SETTINGS).is_file():
             raise PixelqError(f"{self.path} is not a run folder: it has no {SETTINGS}")
-        return Settings.checked(read_settings_file(self.path / SETTINGS))
+        values = read_settings_file(self.path / SETTINGS)
+        return Settings.checked({key: values[key] for key in values if key != "format"})
 
     def write_settings(self, settings: Settings) -> None:
         values = {"format": FORMAT} | settings.model_dump(mode="json")

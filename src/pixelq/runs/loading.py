@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pixelq.agent import Agent
-from pixelq.envs.source import short_name
+from pixelq.envs.naming import short_name
 from pixelq.errors import PixelqError
 from pixelq.files import StrPath
 from pixelq.games import GAME_IDS

@@ -1,15 +1,18 @@
 """`study`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from pixelq.errors import require_extra
+import cloudpickle
+
+from pixelq.errors import PixelqError, describe, require_extra
 from pixelq.files import StrPath, write_text
 from pixelq.runs.folder import locked
-from pixelq.studies.design import Trial, find_design, read_design
+from pixelq.studies.design import Trial, design_from, find_design, read_design
 from pixelq.studies.folder import RESULTS, SUMMARY, StudyFolder
 from pixelq.studies.jobs import Ended, plan_jobs
 from pixelq.studies.local import run_locally
@@ -25,7 +28,7 @@ class StudyProgress:
 
 
 def study(
-    file: StrPath,
+    file: StrPath | Mapping[str, Any],
     out: StrPath | None = None,
     *,
     ray: str | None = None,
@@ -33,17 +36,31 @@ def study(
 ) -> Study:
     """Run what is left of a study file, or of a shipped study, in `out`: runs/NAME by default.
 
+    A mapping stands for the file, may hold functions and classes, and goes to runs/study.
     A run that fails does not raise: it is in the result's `failures`. `ray` is a cluster's address.
     """
-    design = read_design(file)
-    folder = StudyFolder(Path(out or Path("runs", find_design(file).stem)).expanduser())
+    design, code = design_from(file) if isinstance(file, Mapping) else (read_design(file), {})
+    name = "study" if isinstance(file, Mapping) else find_design(file).stem
+    folder = StudyFolder(Path(out or Path("runs", name)).expanduser())
+    for name, function in code.items():
+        try:
+            cloudpickle.dumps(function)
+        except Exception as error:
+            raise PixelqError(
+                f"{name} cannot be sent to the study's processes ({describe(error)}); put it in a "
+                "module of its own"
+            ) from error
     dispatch = run_locally
     if ray is not None:
         require_extra("ray", "ray", "running on a cluster")
         from pixelq.studies.cluster import run_on_cluster
 
         dispatch = partial(run_on_cluster, address=ray)
-    jobs = plan_jobs(design, here=ray is None)
+    begun = folder.begun_with(design)
+    jobs = [
+        job.with_settings(begun.get(job.trial[:2], job.settings))
+        for job in plan_jobs(design, ray is None, code)
+    ]
     planned = {job.trial: job.settings for job in jobs}
     folder.refuse_if_other(design, planned)  # before the lock leaves a file there
 

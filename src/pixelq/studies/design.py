@@ -5,18 +5,20 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Iterator, Mapping
+from itertools import count, product
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
+import tomlkit
 from pydantic import Field, field_validator, model_validator
 
 from pixelq.config.section import Section
 from pixelq.config.sources import BUDGETS, Layer, dotted, read_toml
-from pixelq.envs.source import short_name
+from pixelq.envs.naming import short_name
 from pixelq.errors import PixelqError
 from pixelq.files import StrPath, check_version
+from pixelq.users_code import name_of
 
 SHIPPED = Path(__file__).parent / "shipped"
 FORMAT = 1
@@ -88,7 +90,7 @@ class Design(Section):
         values = [
             short_name(value.strip()) if isinstance(value, str) else value for value in values
         ]
-        if repeated := [value for value, count in Counter(values).items() if count > 1]:
+        if repeated := [value for value, times in Counter(values).items() if times > 1]:
             raise ValueError(f"has {repeated[0]!r} twice")
         return values
 
@@ -118,6 +120,8 @@ class Design(Section):
         if (runs := math.prod(map(len, counts))) > MOST_RUNS:
             raise ValueError(f"{runs:,} runs are over the limit of {MOST_RUNS:,}")
         for layer in (self.settings, grid, *self.arms.values()):
+            for key in filter(lambda key: key.startswith("code."), dotted(layer)):
+                raise ValueError(f'write {key} as {key.removeprefix("code.")} = "MODULE:NAME"')
             for key in dotted(layer).keys() & SET_BY_THE_STUDY:
                 raise ValueError(f"a study sets {key} itself, from `{SET_BY_THE_STUDY[key]}`")
         for name, arm in self.arms.items():
@@ -147,6 +151,10 @@ class Design(Section):
             for name in names:
                 if (other := taken.setdefault(_folder_name(name), name)) != name:
                     raise PixelqError(f"{other!r} and {name!r} would share a folder; rename one")
+
+    def request(self, arm: str) -> list[Any]:
+        """All that decides an arm's settings."""
+        return [self.preset, self.steps, dotted(self.settings), self.expanded_arms().get(arm)]
 
     def trials(self) -> Iterator[Trial]:
         """Seed by seed, so that a study that is stopped has compared every arm."""
@@ -184,3 +192,27 @@ def read_design(name: StrPath) -> Design:
         return Design.checked(values)
     except PixelqError as error:
         raise PixelqError(f"{path}: {error}") from error
+
+
+def design_from(given: Mapping[str, Any]) -> tuple[Design, dict[str, Any]]:
+    """A design with names in place of the functions and classes, and those by their names."""
+    code: dict[str, Any] = {}
+
+    def named(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {str(key): named(inner) for key, inner in value.items() if inner is not None}
+        if isinstance(value, list | tuple | range):
+            return [named(inner) for inner in value]
+        if not callable(value):
+            return value
+        names = (name_of(value) + f"-{number}" * (number > 1) for number in count(1))
+        return next(name for name in names if code.setdefault(name, value) is value)
+
+    design = Design.checked(named(given))
+    try:
+        tomlkit.dumps(design.model_dump())
+    except (TypeError, ValueError) as error:
+        raise PixelqError(
+            f"a study takes functions, classes and what TOML can hold: {error}"
+        ) from error
+    return design, code

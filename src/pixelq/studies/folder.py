@@ -47,6 +47,23 @@ class StudyFolder:
         run = self.run(trial)
         return (run.path / EVALUATION).exists() and not run.checkpoints()
 
+    def begun_with(self, design: Design) -> dict[tuple[str, str], Settings]:
+        """By game and arm, for the arms that are asked for as before: an arm keeps the defaults of
+        the release that began it.
+        """
+        if not self.exists:
+            return {}
+        before, found = self.design(), {}
+        same = {arm for arm in design.expanded_arms() if design.request(arm) == before.request(arm)}
+        for trial in before.trials():
+            if (
+                trial.arm in same
+                and trial[:2] not in found
+                and (self.run(trial).path / SETTINGS).exists()
+            ):
+                found[trial.game, trial.arm] = self.run(trial).settings()
+        return found
+
     def refuse_if_other(self, design: Design, planned: dict[Trial, Settings]) -> None:
         """Arms and seeds may be added, but results of different settings are never mixed."""
         design.refuse_shared_folders()

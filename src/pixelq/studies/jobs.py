@@ -1,19 +1,26 @@
 """The work of one trial, which is the same on this machine and on a cluster."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
 from pixelq.config.settings import Settings
-from pixelq.errors import EnvironmentFailure, PixelqError, describe
+from pixelq.config.sources import dotted
+from pixelq.envs.sources import GameOrMaker
+from pixelq.errors import PixelqError, UsersFailure, describe
+from pixelq.learning import hardware
+from pixelq.learning.ideas import Ideas
 from pixelq.runs.folder import SETTINGS, RunFolder, locked, refuse_if_taken
 from pixelq.studies.design import Design, Trial
 from pixelq.training import machine
 from pixelq.training.api import resume
+from pixelq.training.effects import idle_settings, refuse_idle
 from pixelq.training.evaluation import evaluate
-from pixelq.training.plan import make_plan
+from pixelq.training.plan import Plan, make_plan
 
 SAME_ANYWHERE = {"machine.threads": 1, "machine.device": "cpu"}
+IDEAS = [field.name for field in fields(Ideas)]
 PROCESS_BYTES = 600_000_000  # Python with its libraries loaded
 
 
@@ -21,9 +28,16 @@ PROCESS_BYTES = 600_000_000  # Python with its libraries loaded
 class Job:
     trial: Trial
     settings: Settings
+    game: GameOrMaker
+    ideas: Ideas
     episodes: int
     max_steps: int
     memory: int
+    on_cuda: bool
+
+    def with_settings(self, settings: Settings) -> "Job":
+        own = {"seed": self.trial.seed, "code": self.settings.code}
+        return replace(self, settings=settings.model_copy(update=own))
 
 
 @dataclass(frozen=True)
@@ -38,26 +52,57 @@ class Ended:
     failure: str | None
 
 
-def plan_jobs(design: Design, here: bool) -> list[Job]:
-    """Checks every arm on every game. `here`: against this machine's memory and devices too."""
-    planned = {}
+def plan_jobs(design: Design, here: bool, code: Mapping[str, Any] | None = None) -> list[Job]:
+    """Checks every arm on every game. `here`: against this machine's memory and devices too.
+
+    `code` has the functions and classes that the design names.
+    """
+    code, plans, jobs = code or {}, {}, {}
     for arm, changes in design.expanded_arms().items():
-        preset = str(changes.pop("preset", design.preset))
-        layers = [SAME_ANYWHERE, design.settings, changes, {"budget.steps": design.steps}]
-        for game in design.games:
+        given = dotted(design.settings) | changes
+        preset = str(given.pop("preset", design.preset))
+        names = {what: given.pop(what) for what in IDEAS if what in given}
+        ideas = Ideas(**{what: code.get(str(name), name) or None for what, name in names.items()})
+        layers = [SAME_ANYWHERE, given, {"budget.steps": design.steps}]
+        for name in design.games:
+            game = code.get(name, name)
             try:
-                plan = make_plan(game, preset, layers, here=here)
+                plans[name, arm] = plan = make_plan(game, preset, layers, ideas, here=here)
                 _check_for_a_study(plan.settings, here)
-                needs = machine.memory_needs(plan.settings, plan.outline())
+                outline = plan.outline()
             except PixelqError as error:
-                raise PixelqError(f"the arm {arm!r} on {game}: {error}") from error
-            planned[game, arm] = plan.settings, sum(needs.values()) + PROCESS_BYTES
-    jobs = []
-    for trial in design.trials():
-        settings, memory = planned[trial.game, trial.arm]
-        seeded = settings.model_copy(update={"seed": trial.seed})
-        jobs.append(Job(trial, seeded, design.episodes, design.max_steps, memory))
-    return jobs
+                raise PixelqError(f"the arm {arm!r} on {name}: {error}") from error
+            memory = sum(machine.memory_needs(plan.settings, outline).values()) + PROCESS_BYTES
+            on_cuda = here and hardware.device_for(plan.settings.machine, outline).type == "cuda"
+            trial = Trial(name, arm, 0)
+            jobs[name, arm] = Job(
+                trial, plan.settings, game, ideas, design.episodes, 0, memory, on_cuda
+            )
+    _refuse_what_never_has_an_effect(design, plans)
+    caps: dict[str, int] = {}  # one for all arms, or their scores would not compare
+    for (name, _), plan in plans.items():
+        caps[name] = design.max_steps or max(caps.get(name, 0), plan.source.episode_limit)
+    return [
+        replace(jobs[trial[:2]], trial=trial, max_steps=caps[trial.game]).with_settings(
+            jobs[trial[:2]].settings
+        )
+        for trial in design.trials()
+    ]
+
+
+def _refuse_what_never_has_an_effect(design: Design, plans: dict[tuple[str, str], Plan]) -> None:
+    """A setting may be meant for only some of the games, or of the arms that share it."""
+    shared = dotted(design.settings).keys() | dotted(design.grid).keys()
+    idle = {
+        place: idle_settings(plan.settings, plan.source, plan.interface, plan.ideas)
+        for place, plan in plans.items()
+    }
+    for (_, arm), plan in plans.items():
+        for key, reason in plan.idle.items():
+            if all(
+                key in keys for (_, other), keys in idle.items() if other == arm or key in shared
+            ):
+                refuse_idle({f"in the arm {arm!r}, {key}": reason})
 
 
 def _check_for_a_study(settings: Settings, here: bool) -> None:
@@ -79,21 +124,23 @@ def attempt(job: Job, path: Path, advanced: Callable[[float], object]) -> Ended:
             if not (path / SETTINGS).exists():
                 refuse_if_taken(path)
                 folder.write_settings(settings)
-        agent = resume(path, env=settings.env.id, callback=lambda row: advanced(row["progress"]))
+        agent = resume(
+            path, env=job.game, callback=lambda row: advanced(row["progress"]), **job.ideas.given
+        )
         result = evaluate(
             agent,
             episodes=job.episodes,
-            max_steps=job.max_steps or None,
+            max_steps=job.max_steps,
             seed=settings.seed,
             threads=settings.machine.threads,
         )
         result.save(path)
         for checkpoint in reversed(folder.checkpoints()):  # nearly all of a run's size
             checkpoint.unlink()
-    except EnvironmentFailure as error:
+    except UsersFailure as error:
         # Without the advice to resume it alone.
         cause = error.__cause__
-        return Ended(job.trial, str(cause if isinstance(cause, EnvironmentFailure) else error))
+        return Ended(job.trial, str(cause if isinstance(cause, UsersFailure) else error))
     except Exception as error:
         return Ended(job.trial, str(error) if isinstance(error, PixelqError) else describe(error))
     return Ended(job.trial, None)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection, wait
 
+import cloudpickle
 from loky.backend import get_context
 
 from pixelq.studies.folder import StudyFolder
@@ -40,12 +41,12 @@ def _serve(pipe: Connection) -> None:
 
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         while True:
-            job, path = pipe.recv()
+            job, path = cloudpickle.loads(pipe.recv_bytes())
             pipe.send(attempt(job, path, partial(advanced, job)))
 
 
 def worker_count(jobs: Sequence[Job]) -> int:
-    if any(machine.device_for(job.settings).type == "cuda" for job in jobs):
+    if any(job.on_cuda for job in jobs):
         return 1  # they would all use the first GPU
     by_cores = machine.cores() // max(job.settings.machine.threads for job in jobs)
     by_memory = machine.available_memory() // max(job.memory for job in jobs)
@@ -62,7 +63,7 @@ def run_locally(jobs: Sequence[Job], folder: StudyFolder) -> Generator[Advanced 
                 worker, job = idle.pop() if idle else Worker(), waiting.popleft()
                 busy[worker] = job
                 with suppress(ConnectionError):  # its death is noticed below
-                    worker.pipe.send((job, folder.run(job.trial).path))
+                    worker.pipe.send_bytes(cloudpickle.dumps((job, folder.run(job.trial).path)))
             ready = wait([worker.pipe for worker in busy])
             for worker in [worker for worker in busy if worker.pipe in ready]:
                 try:

@@ -1,5 +1,6 @@
 """`train` and `resume`."""
 
+import json
 import math
 import warnings
 from collections.abc import Mapping
@@ -9,13 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from pixelq.agent import Agent
-from pixelq.config.settings import Settings
+from pixelq.arrays import State
+from pixelq.config.settings import CodeSettings, Settings
 from pixelq.config.sources import Layer, combine
 from pixelq.envs.interface import Interface
-from pixelq.envs.source import EnvSource
+from pixelq.envs.source import Source
+from pixelq.envs.sources import GameOrMaker, id_of, is_same_game, source_of, stored_game
 from pixelq.errors import PixelqError
 from pixelq.files import StrPath
 from pixelq.learning.encoders import CustomEncoder
+from pixelq.learning.exploration import Explore
+from pixelq.learning.ideas import Ideas
+from pixelq.learning.objective import Loss, Targets
 from pixelq.runs.agent_file import read_agent, write_agent
 from pixelq.runs.folder import (
     EVALUATION,
@@ -27,9 +33,12 @@ from pixelq.runs.folder import (
     refuse_if_taken,
 )
 from pixelq.runs.loading import load
+from pixelq.runs.upgrades import upgrade_checkpoint
 from pixelq.training.clock import Counters, progress
-from pixelq.training.plan import GameOrMaker, Plan, make_plan, stored_env
+from pixelq.training.effects import changed_keys, refuse_edits, refuse_idle
+from pixelq.training.plan import Plan, code_names, make_plan, watch
 from pixelq.training.session import Callback, open_session
+from pixelq.users_code import name_of
 
 
 def train(
@@ -39,20 +48,24 @@ def train(
     seconds: float | None = None,
     seed: int | None = None,
     out: StrPath | None = None,
-    preset: str = "fast",
+    preset: str | None = None,
     config: StrPath | None = None,
     settings: Mapping[str, Any] | None = None,
     env_args: Mapping[str, Any] | None = None,
     pixels: bool | None = None,
     device: str | None = None,
     encoder: CustomEncoder | None = None,
+    targets: Targets | str | None = None,
+    loss: Loss | str | None = None,
+    explore: Explore | type[Explore] | str | None = None,
     start_from: Agent | StrPath | None = None,
     callback: Callback | None = None,
 ) -> Agent:
     """Train in a new run folder, and return the run's best agent.
 
     `settings` maps keys such as "learning.rate" to values, and overrides `config`, a TOML file,
-    which overrides `preset`. `callback` receives each row of metrics.
+    which overrides `preset`, "fast" by default. `callback` receives each row of metrics.
+    `encoder`, `targets`, `loss` and `explore` put your own functions in place of pixelq's.
     """
     given = {"seed": seed, "env.args": env_args, "env.pixels": pixels, "machine.device": device}
     layers = [
@@ -66,15 +79,17 @@ def train(
     start = start_from
     if start is not None and not isinstance(start, Agent):
         start = load(start, encoder=encoder)
-    plan = make_plan(env, preset, layers, encoder, start)
+    plan = make_plan(env, preset, layers, Ideas(encoder, targets, loss, explore), start)
+    refuse_idle(plan.idle)
 
     with open_session(plan, start) as session:
-        folder = RunFolder(path or free_path(plan.settings.env.id))
+        folder = RunFolder(path or free_path(name_of(plan.settings.env.id or env)))
         with locked(folder.path):
             refuse_if_taken(folder.path)
             if start:
                 write_agent(folder.path / START, start.description, start.network.state_dict())
             folder.write_settings(plan.settings)
+            session.introduce()
             session.run(folder, callback)
     return _result(folder, env, encoder)
 
@@ -86,30 +101,37 @@ def resume(
     seconds: float | None = None,
     env: GameOrMaker | None = None,
     encoder: CustomEncoder | None = None,
+    targets: Targets | str | None = None,
+    loss: Loss | str | None = None,
+    explore: Explore | type[Explore] | str | None = None,
     callback: Callback | None = None,
 ) -> Agent:
     """Finish a run from its newest checkpoint or, with `steps` or `seconds`, train that much more.
 
-    A run whose environment or encoder is your own code needs `env` or `encoder` again.
+    Whatever of a run is your own code must be given again.
     """
     folder, more = RunFolder(Path(run).expanduser()), _budget(steps, seconds)
     folder.settings()  # a folder that is not a run gets no lock file
     with locked(folder.path), ExitStack() as stack:
-        settings = folder.settings()
-        env_id, maker = stored_env(settings.env.id, env)
-        if settings.env.id and env_id != settings.env.id:
+        stored = folder.settings()
+        game, ideas = stored_game(stored.env.id, env), Ideas(encoder, targets, loss, explore)
+        if isinstance(game, str) and stored.env.id and not is_same_game(id_of(game), stored.env.id):
             raise PixelqError(
-                f"this run is of {settings.env.id}, and resumes only on that; see train --from"
+                f"this run is of {stored.env.id}, and resumes only on that; see train --from"
             )
+        code = code_names(game, ideas, stored.code)
+        if _bare_names(code) == _bare_names(stored.code):
+            code = stored.code  # a study's processes may not know the text that was fingerprinted
+        settings = stored.model_copy(update={"code": code})
         with folder.newest_checkpoint() as state:
+            edited = _edits(state, stored, folder) if state else {}
+            refuse_edits(edited)
             if more:
                 settings = _extended(settings, more, state["trainer"]["counters"] if state else {})
-            env_settings = settings.env.model_copy(update={"id": env_id})
-            source = EnvSource(env_settings, settings.picture.remove_background, maker)
-            interface = source.interface(settings.picture)
-            if state:
-                interface = Interface.checked(state["interface"]).serving(interface)
-            plan = Plan(settings, source, interface, encoder)
+            source = source_of(game, settings.env, settings.picture.remove_background)
+            plan = Plan(settings, source, _interface(source, settings, state), ideas)
+            refuse_idle(plan.noting_changes(edited).idle)
+            plan.check_ideas()
             plan.check_machine()
             started_from = folder.path / START
             start = read_agent(started_from, encoder) if started_from.exists() else None
@@ -117,11 +139,32 @@ def resume(
             if state:
                 session.restore(state, folder)
             folder.rewind(state)
-        if more:
+        if more or stored.code != code:
             folder.write_settings(settings)
+        if more:
             (folder.path / EVALUATION).unlink(missing_ok=True)
         session.run(folder, callback)
     return _result(folder, env, encoder)
+
+
+def _bare_names(code: CodeSettings) -> list[str]:
+    return [name.partition(" ")[0] for _, name in code]
+
+
+def _edits(state: State, settings: Settings, folder: RunFolder) -> dict[str, object]:
+    try:
+        upgrade_checkpoint(state)
+        return changed_keys(json.loads(state["settings"]), settings)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise PixelqError(f"the newest checkpoint in {folder.path} holds no run") from error
+
+
+def _interface(source: Source, settings: Settings, state: State | None) -> Interface:
+    if state is None:  # as when the run was planned
+        watch(source, settings.budget)
+        return source.interface(settings.picture)
+    stored = Interface.checked(state["interface"])
+    return source.serving(stored).model_copy(update={"masked": stored.masked})
 
 
 def _budget(steps: int | None, seconds: float | None) -> Layer:

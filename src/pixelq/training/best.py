@@ -5,7 +5,7 @@ import math
 import torch
 
 from pixelq.arrays import Array, State, fill
-from pixelq.learning.learner import Learner
+from pixelq.learning.executor import Executor
 from pixelq.training.episodes import WINDOW
 
 CLEARLY = 3  # standard errors
@@ -17,8 +17,8 @@ class BestAgent:
     The highest mean alone would reward luck, and pass over the later, better trained agent.
     """
 
-    def __init__(self, learner: Learner) -> None:
-        self._learner = learner
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
         self._record: list[float] | None = None  # a mean return, and its standard error
         self._take(0)
 
@@ -33,10 +33,10 @@ class BestAgent:
         self._take(steps)
 
     def _take(self, steps: int) -> None:
-        self.steps, self.reward_scale = steps, self._learner.reward_scale
+        learner = self._executor.learner
+        self.steps, self.reward_scale = steps, learner.unit or 1.0
         self.weights: dict[str, torch.Tensor] = {
-            name: tensor.cpu().clone()
-            for name, tensor in self._learner.average.state_dict().items()
+            name: tensor.cpu().clone() for name, tensor in learner.average.state_dict().items()
         }
 
     def state(self) -> State:

@@ -1,8 +1,11 @@
-"""How far a run has come: its counters, and its place in the budget and the schedules."""
+"""How far a run has come: its counters, its place in the budget, and what falls due there."""
 
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pixelq.config.settings import DEFAULT_SECONDS, BudgetSettings, Settings
+from pixelq.config.settings import DEFAULT_SECONDS, BudgetSettings, Settings, TargetSettings
+from pixelq.learning.executor import Tick
 from pixelq.learning.exploration import epsilon_at, minima_passed
 
 
@@ -18,6 +21,7 @@ class Counters:
     mini_epochs: int = 0
     last_target_copy: int = 0
     last_report: int = 0
+    unlearned_steps: float = 0  # played since the warm-up, and not yet paid for by an update
 
 
 def progress(budget: BudgetSettings, counters: Counters) -> float:
@@ -29,19 +33,60 @@ def progress(budget: BudgetSettings, counters: Counters) -> float:
     return min(counters.seconds / (budget.seconds or DEFAULT_SECONDS), 1)
 
 
-class Schedules:
+def target_interval(settings: TargetSettings, mean_return: float) -> float:
+    """Environment steps between copies to the target network."""
+    if settings.update == "dynamic":
+        return max(1, settings.interval + settings.slope * (mean_return + 1))
+    return settings.interval
+
+
+class Clock:
     def __init__(self, settings: Settings, counters: Counters) -> None:
-        self._settings, self._counters = settings, counters
+        self._settings, self.counters = settings, counters
         self.progress = self.epsilon = self.rate = 0.0
-        self.advance()
+        self._mark: float | None = None
+        # The settings may have been edited since these were counted.
+        counters.unlearned_steps = max(
+            counters.unlearned_steps, -settings.learning.steps_per_update
+        )
+        self._catch_up()
+
+    @property
+    def finished(self) -> bool:
+        return self.progress == 1
 
     @property
     def warming_up(self) -> bool:
-        return self._counters.steps < self._settings.replay.warmup
+        return self.counters.steps < self._settings.replay.warmup
 
-    def advance(self) -> bool:
-        """Catch up with the counters. True if that passed a minimum of the sinusoid."""
-        settings, counters = self._settings, self._counters
+    def updates_due(self, mean_return: float) -> Iterator[Tick]:
+        counters, settings = self.counters, self._settings
+        while counters.unlearned_steps > 0:
+            counters.unlearned_steps -= settings.learning.steps_per_update
+            since_copy = counters.steps - counters.last_target_copy
+            if copies := since_copy >= target_interval(settings.target, mean_return):
+                counters.last_target_copy = counters.steps
+            yield Tick(self.rate, copies)
+
+    def leave_out_this_turn(self) -> None:
+        """Compiling is start-up, not training."""
+        self._mark = None
+
+    def advance(self, steps: int, episodes: int) -> bool:
+        """Count what a turn played. True if that passed a minimum of the sinusoid."""
+        counters, now = self.counters, time.perf_counter()
+        counters.steps += steps
+        counters.episodes += episodes
+        counters.unlearned_steps += min(
+            steps, max(counters.steps - self._settings.replay.warmup, 0)
+        )
+        counters.seconds, self._mark = counters.seconds + now - (self._mark or now), now
+        passed = self._catch_up()
+        counters.mini_epochs += passed
+        return passed
+
+    def _catch_up(self) -> bool:
+        settings, counters = self._settings, self.counters
         self.progress = progress(settings.budget, counters)
         epochs = self.progress * settings.budget.epochs
         epoch = min(int(epochs), settings.budget.epochs - 1)
@@ -63,5 +108,4 @@ class Schedules:
         self.epsilon = 1.0 if self.warming_up else epsilon_at(settings.exploration, position)
         minima = minima_passed(settings.exploration, position)
         passed, counters.minima_in_epoch = minima > counters.minima_in_epoch, minima
-        counters.mini_epochs += passed
         return passed

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pixelq.arrays import Array, State, fill
-from pixelq.envs.interface import Step
+from pixelq.steps import Step
 
 WINDOW = 100
 

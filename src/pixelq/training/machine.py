@@ -1,22 +1,19 @@
-"""Fits a run to this computer: device, precision, threads and memory."""
+"""Checks that a run fits this computer."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import prod
 
 import loky
 import psutil
-import torch
 
-from pixelq.config.settings import SMALL_NETWORKS, Settings
+from pixelq.config.settings import Settings
 from pixelq.errors import PixelqError
-from pixelq.learning.device import DeviceFrames
-from pixelq.learning.network import QNetwork, torch_threads
+from pixelq.learning.network import QNetwork
+from pixelq.learning.optimiser import WIDEST_ROTATION
 from pixelq.replay.buffer import Replay
-from pixelq.replay.history import History
 from pixelq.training.memory import available_memory as available_memory
 
-WEIGHT_COPIES = 10  # online, target, average, best, gradients and the optimiser's moments
+WEIGHT_COPIES = 12  # four networks, the best agent, a file's bytes, gradients and the optimiser's
+VALUE_COPIES = 10  # of the head's outputs, through three networks and back
 
 
 def cores(requested: int = 0) -> int:
@@ -24,63 +21,23 @@ def cores(requested: int = 0) -> int:
     return requested or min(loky.cpu_count(), psutil.cpu_count(logical=False) or 1)
 
 
-def device_for(settings: Settings) -> torch.device:
-    wanted = settings.machine.device
-    if wanted == "cuda" and not torch.cuda.is_available():
-        raise PixelqError("machine.device = 'cuda', but PyTorch finds no CUDA device")
-    if wanted == "auto":
-        large = settings.network.kind not in SMALL_NETWORKS
-        wanted = "cuda" if large and torch.cuda.is_available() else "cpu"
-    return torch.device(wanted)
-
-
-def precision_for(settings: Settings, device: torch.device) -> torch.dtype:
-    wanted = settings.machine.precision
-    # Without these instructions bfloat16 is emulated, and far slower than float32.
-    native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return (
-        torch.bfloat16 if wanted == "bfloat16" or (wanted == "auto" and native) else torch.float32
-    )
-
-
-def mirror_on_device(history: History, device: torch.device) -> None:
-    """Only if the pictures leave half of its free memory; else each batch is sent from the host."""
-    layout, slots = history.layout, len(history.ages)
-    if device.type == "cuda" and layout.is_picture:
-        free, _ = torch.cuda.mem_get_info(device)
-        if slots * prod(layout.frame_shape) < free / 2:
-            history.mirror = DeviceFrames(layout, slots, device)
-
-
-def network_threads(kind: str, is_picture: bool, available: int, shared: bool) -> int:
-    """`shared`: the environments work at the same time, and get half of the cores."""
-    if not is_picture or kind in SMALL_NETWORKS:
-        return 1
-    return max(1, available // 2) if shared else available
-
-
-def helper_pays(kind: str, is_picture: bool, available: int) -> bool:
-    """Whether to split each update over two threads. On features they would queue for the GIL."""
-    return is_picture and kind in SMALL_NETWORKS and available > 1
-
-
-@contextmanager
-def borrowed_torch(threads: int) -> Iterator[None]:
-    """Leaves the caller's thread count and random numbers as they were."""
-    with torch_threads(threads), torch.random.fork_rng(devices=[]), torch.enable_grad():
-        yield
-
-
 def memory_needs(settings: Settings, outline: QNetwork) -> dict[tuple[str, str], int]:
     """Bytes, by the part that needs them and the settings that decide its size."""
-    layout = outline.layout
-    slot = Replay.slot_bytes(layout)
-    inputs = settings.learning.batch + settings.env.count
+    layout, shapes = outline.layout, [one.shape for one in outline.state_dict().values()]
+    slot, actions = Replay.slot_bytes(layout), layout.parts * layout.widest
+    later = 1 + settings.replay.n_step / settings.sequence if layout.memory else 1
+    items = int(settings.learning.batch * later) + settings.env.count
+    rotated = [prod(shape[1:]) for shape in shapes if settings.learning.optimiser == "soap"]
+    weights = WEIGHT_COPIES * sum(map(prod, shapes))
+    bases = 4 * sum(inputs**2 for inputs in rotated if inputs <= WIDEST_ROTATION)
+    pixels = sum(prod(stream.shape) + sum(stream.choices) for stream in layout.streams)
+    outputs = VALUE_COPIES * max(settings.network.bins, 1) + 4 * layout.past_actions
     return {
         ("replay", "replay.capacity or picture.size"): settings.replay.capacity * slot,
-        ("the network", "network.dense or picture.size"): WEIGHT_COPIES
-        * sum(4 * tensor.numel() for tensor in outline.state_dict().values()),
-        ("a batch", "learning.batch or network.frames"): 16 * inputs * layout.frames * slot,
+        ("the network", "network.dense, network.past_actions or picture.size"): 4
+        * (weights + bases),
+        ("a batch", "learning.batch or network.frames"): 16 * items * layout.frames * pixels,
+        ("a batch's values", "learning.batch or network.bins"): 4 * items * actions * outputs,
     }
 
 

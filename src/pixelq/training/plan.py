@@ -1,29 +1,37 @@
 """Works out, and checks, everything about a run before anything is written."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pixelq.agent import Agent, Description
-from pixelq.config.settings import DEFAULT_SECONDS, PictureSettings, Settings
-from pixelq.config.sources import Layer, combine, preset_path, read_toml
+from pixelq.config.settings import DEFAULT_SECONDS, BudgetSettings, CodeSettings, Settings
+from pixelq.config.sources import FAST, Layer, combine, dotted, read_preset
 from pixelq.envs.interface import Interface
-from pixelq.envs.pictures import is_picture
-from pixelq.envs.source import EnvMaker, EnvSource, short_name
+from pixelq.envs.source import Source
+from pixelq.envs.sources import GameOrMaker, id_of, source_of
 from pixelq.errors import PixelqError, require_extra
-from pixelq.learning.encoders import CustomEncoder
+from pixelq.learning import hardware
+from pixelq.learning.ideas import Ideas
 from pixelq.learning.network import QNetwork
 from pixelq.training import machine
+from pixelq.training.defaults import fast_defaults
+from pixelq.training.effects import changed_keys, idle_settings
+from pixelq.users_code import fingerprint, imported, name_of
 
-GameOrMaker = str | EnvMaker
+LONGEST_TRIAL, TRIAL_SHARE = 1000, 0.03  # in steps, and of the budget
 
 
 @dataclass(frozen=True)
 class Plan:
     settings: Settings
-    source: EnvSource
+    source: Source
     interface: Interface
-    encoder: CustomEncoder | None
+    ideas: Ideas
+    idle: dict[str, str] = field(
+        default_factory=dict
+    )  # what the user changed to no effect, and why
 
     @property
     def description(self) -> Description:
@@ -35,115 +43,115 @@ class Plan:
         )
 
     def outline(self) -> QNetwork:
-        return self.description.network_outline(self.encoder)
+        return self.description.network_outline(self.ideas.encoder)
+
+    def noting_changes(self, keys: Mapping[str, object]) -> "Plan":
+        idle = idle_settings(self.settings, self.source, self.interface, self.ideas)
+        return replace(self, idle={key: idle[key] for key in keys if key in idle})
+
+    def check_ideas(self) -> None:
+        self.ideas.check()
+        if self.ideas.loss is not None and self.settings.network.bins:
+            raise PixelqError(
+                "network.bins learns chances by a loss of its own; for yours, set network.bins = 0"
+            )
 
     def check_machine(self) -> None:
         if self.settings.saving.tensorboard:
             require_extra("tensorboard", "tensorboard", "logging to TensorBoard")
-        machine.device_for(self.settings)
-        machine.check_memory(self.settings, self.outline())
-
-
-def split_env(env: GameOrMaker) -> tuple[str, EnvMaker | None]:
-    if isinstance(env, str):
-        return short_name(env), None
-    if not callable(env):
-        raise PixelqError(
-            f"env must be a name, or a class or a function that makes an environment, not a "
-            f"{type(env).__name__} that is made already"
-        )
-    return "", env
-
-
-def stored_env(stored_id: str, named: GameOrMaker | None) -> tuple[str, EnvMaker | None]:
-    """The environment for a stored run or agent, which may not have code imported by itself."""
-    if named is not None:
-        return split_env(named)
-    if not stored_id:
-        raise PixelqError(
-            "this was trained on an environment made by a function: pass that as env= in Python, "
-            "or name a registered one with --env"
-        )
-    if ":" in stored_id:
-        raise PixelqError(
-            f"this was trained on {stored_id!r}, which imports code; if you trust that, "
-            "name it yourself with --env (env= in Python)"
-        )
-    return stored_id, None
+        hardware.device_for(self.settings.machine, outline := self.outline())
+        machine.check_memory(self.settings, outline)
 
 
 def make_plan(
     env: GameOrMaker,
-    preset: str,
+    preset: str | None,
     layers: Sequence[Mapping[str, Any]],
-    encoder: CustomEncoder | None = None,
+    ideas: Ideas = Ideas(),  # noqa: B008
     start: Agent | None = None,
     here: bool = True,
 ) -> Plan:
-    """Later layers win: the kind of environment, `start`, the preset, then the user's.
-
-    `here`: it will run on this machine, so that is checked too.
+    """Later layers win: textbook DQN, `fast` if the preset is laid over it, `start`, the preset,
+    then the user's, which may name the preset. `here`: it must fit this machine too.
     """
-    env_id, maker = split_env(env)
-    chosen = [
-        read_toml(preset_path(preset)),
-        *layers,
-        {"env.id": env_id} | ({} if encoder is None else {"network.kind": "custom"}),
-    ]
+    users = combine(*layers)
+    named, is_stored = users.pop("preset", FAST), users.pop("format", False)
+    base, preset_values = read_preset(preset or str(named))
+    known = {"env.id": id_of(env)} | ({} if ideas.encoder is None else {"network.kind": "custom"})
     inherited = _inherited(start.description) if start else {}
-    # The environment must be made before its kind's defaults can be laid underneath.
-    early = Settings.checked(
-        {
-            name: part
-            for name, part in combine(inherited, *chosen).items()
-            if name in ("env", "picture")
-        }
+    chosen = combine({"budget.seconds": DEFAULT_SECONDS}, inherited, preset_values, users, known)
+
+    # The game must be tried before its defaults can be laid underneath.
+    firsts: Layer = {
+        name: chosen[name] for name in ("env", "picture", "budget", "machine") if name in chosen
+    }
+    early = Settings.checked(combine({"env.count": 16}, firsts))
+    source = source_of(env, early.env, early.picture.remove_background)
+    watch(source, early.budget)
+    defaults = (
+        fast_defaults(source, chosen, machine.cores(early.machine.threads)) if base == FAST else {}
     )
-    source = EnvSource(early.env, early.picture.remove_background, maker)
-    values = combine(
-        {"budget.seconds": DEFAULT_SECONDS},
-        read_toml(preset_path(_kind(source))),
-        inherited,
-        *chosen,
-    )
-    settings = Settings.checked(values)
+    settings = Settings.checked(combine(defaults, chosen))
 
     source.settings = settings.env
     interface = source.interface(settings.picture)
-    if interface.preprocessing.kind == "features" and settings.picture != PictureSettings():
-        raise PixelqError(
-            "the picture settings need pictures, and this environment observes features; "
-            "remove them, or use --pixels"
-        )
-    plan = Plan(settings, source, interface, encoder)
+    changed = (
+        {}
+        if is_stored
+        else changed_keys(_full(combine(defaults, inherited, preset_values)), settings)
+    )
+    colour = bool(interface.pictures and interface.pictures.in_colour)
+    resolved = {
+        "picture": settings.picture.model_copy(update={"colour": colour}),
+        "code": code_names(env, ideas, settings.code),
+    }
+    plan = Plan(settings.model_copy(update=resolved), source, interface, ideas)
+    plan.check_ideas()
     if here:
         plan.check_machine()
     if start:
         _check_fit(start, plan)
-    return plan
+    return plan.noting_changes({key: None for key in dotted(users) if key in changed})
 
 
-def _kind(source: EnvSource) -> str:
-    if not is_picture(source.trial.observation_space):
-        return "features"
-    return "endless" if source.is_builtin else "atari" if source.is_atari else "outside"
+def watch(source: Source, budget: BudgetSettings) -> None:
+    """For a time only where the run follows the clock anyway."""
+    steps = min(TRIAL_SHARE * budget.steps or LONGEST_TRIAL, LONGEST_TRIAL)
+    source.watch_for(int(steps), TRIAL_SHARE * budget.seconds or math.inf)
+
+
+def _full(layer: Layer) -> Layer:
+    return combine(Settings().model_dump(mode="json"), layer)
+
+
+def code_names(env: GameOrMaker, ideas: Ideas, before: CodeSettings) -> CodeSettings:
+    """Refuses to go on without a rule that the settings say was there."""
+    for what, name in before:
+        if name and what not in (*ideas.given, "env", "encoder"):
+            raise PixelqError(
+                f"these settings are of a run with your own {what}, {name.partition(' ')[0]!r}; if "
+                f"you trust that, name it yourself with --{what} ({what}= in Python)"
+            )
+    given = ideas.given | ({} if isinstance(env, str) else {"env": env})
+    names = {
+        what: f"{name_of(one)} {fingerprint(imported(one, what))}" for what, one in given.items()
+    }
+    return CodeSettings(**names)
 
 
 def _inherited(start: Description) -> Layer:
-    return {
-        "network": start.network.model_dump(),
-        "picture": start.picture.model_dump(),
-        "learning.rewards": "sign" if start.network.bins else "scaled",
-    }
+    picture = {"picture": start.picture.model_dump(mode="json")} if start.picture else {}
+    rewards = "sign" if start.network.bins else "scaled"
+    return picture | {"network": start.network.model_dump(mode="json"), "learning.rewards": rewards}
 
 
 def _check_fit(start: Agent, plan: Plan) -> None:
     def traits(description: Description) -> dict[str, Any]:
-        preprocessing = description.interface.preprocessing
+        choices = description.interface.actions.choices
         return {
-            "the number of actions": description.interface.actions.count,
-            "the observation": preprocessing.frame_shape,
-            "the observation's choices": getattr(preprocessing, "choices", None),
+            "the number of actions": choices[0] if len(choices) == 1 else choices,
+            "the observation": [f"{one.kind} {one.shape}" for one in description.streams],
+            "the observation's choices": [one.choices for one in description.streams],
         } | {f"network.{name}": value for name, value in description.network if name != "init"}
 
     old, new = traits(start.description), traits(plan.description)

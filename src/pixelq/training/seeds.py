@@ -10,6 +10,7 @@ class Use(IntEnum):
     CHOICES = 1
     TRAINING = 2
     EVALUATION = 3
+    REPLAY = 4
 
 
 def derived(seed: int, use: Use, restart: int = 0) -> int:

@@ -1,9 +1,9 @@
 """Runs the loop in a run folder: writes metrics and agents, saves, and stops safely."""
 
+import logging
 import shlex
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
 import torch
@@ -12,8 +12,10 @@ from zstandard import ZstdError
 from pixelq.agent import Agent
 from pixelq.arrays import State
 from pixelq.envs.interface import Envs
-from pixelq.errors import EnvironmentFailure, PixelqError, TrainingInterrupted, describe
-from pixelq.learning.encoders import NamedEncoder
+from pixelq.envs.observation import left_out
+from pixelq.errors import PixelqError, TrainingInterrupted, UsersFailure, describe
+from pixelq.learning import hardware
+from pixelq.learning.executor import Executor, executor_for
 from pixelq.learning.learner import Learner
 from pixelq.runs.agent_file import Weights, write_agent
 from pixelq.runs.board import Board
@@ -21,51 +23,65 @@ from pixelq.runs.folder import BEST, LATEST, RunFolder
 from pixelq.training import machine
 from pixelq.training.best import BestAgent
 from pixelq.training.interruptions import Timer, signals_noted
-from pixelq.training.loop import Metrics, Trainer
+from pixelq.training.loop import Trainer
+from pixelq.training.monitor import Metrics
 from pixelq.training.plan import Plan
 from pixelq.training.seeds import Use, derived
 
 Callback = Callable[[Metrics], object]
 LATEST_AGENT_SECONDS = 2  # for `watch` to follow
+log = logging.getLogger("pixelq")
 
 
 @contextmanager
 def open_session(plan: Plan, start: Agent | None) -> Iterator["Session"]:
-    settings, source = plan.settings, plan.source
-    cores = machine.cores(settings.machine.threads)
-    is_picture = plan.interface.preprocessing.kind == "pictures"
+    settings, source, outline = plan.settings, plan.source, plan.outline()
+    cores, env = machine.cores(settings.machine.threads), settings.env
+    device = hardware.device_for(settings.machine, outline)
     # Not by `env.stepping`, which may follow a timing, while a seed must repeat exactly.
-    threads = machine.network_threads(
-        settings.network.kind, is_picture, cores, not source.is_builtin
-    )
+    threads = hardware.threads_for(outline, cores, source.works_alongside)
     with (
-        closing(source.open(plan.interface, settings.env.count, cores)) as envs,
-        machine.borrowed_torch(threads),
-        ThreadPoolExecutor(1, "pixelq-learner") as helper,
+        closing(source.open(plan.interface, env.count, cores, env.training_limit)) as games,
+        hardware.borrowed_torch(threads),
     ):
-        helps = machine.helper_pays(settings.network.kind, is_picture, cores)
-        yield Session(plan, envs, start, cores, helper if helps else None)
+        torch.manual_seed(derived(settings.seed, Use.WEIGHTS))
+        network = plan.description.new_network(plan.ideas.encoder)
+        if start:
+            network.load_state_dict(start.network.state_dict())
+        precision = hardware.precision_for(settings.machine, device)
+        learner = Learner(network.to(device), settings, plan.ideas, precision)
+        if start and settings.learning.rewards == "scaled":
+            learner.unit = start.description.reward_scale
+        with closing(executor_for(learner, device, cores)) as executor:
+            session = Session(plan, games, executor, start is not None, cores)
+            hardware.mirror_on_device(session.trainer.replay.history, device)
+            yield session
 
 
 class Session:
     def __init__(
-        self, plan: Plan, envs: Envs, start: Agent | None, cores: int, helper: Executor | None
+        self, plan: Plan, games: Envs, executor: Executor, pretrained: bool, cores: int
     ) -> None:
         self._plan, self._cores = plan, cores
-        settings = plan.settings
-        torch.manual_seed(derived(settings.seed, Use.WEIGHTS))
-        network = plan.description.new_network(plan.encoder)
-        if start:
-            network.load_state_dict(start.network.state_dict())
-        device = machine.device_for(settings)
-        learner = Learner(
-            network.to(device), settings, machine.precision_for(settings, device), helper
+        explore = plan.ideas.explore_rule()
+        self.trainer = Trainer(plan.settings, games, executor, explore, pretrained)
+        self._best = BestAgent(executor)
+
+    def introduce(self) -> None:
+        """Says what was made of the game."""
+        settings, interface = self._plan.settings, self._plan.interface
+        if paths := left_out(self._plan.source.trial.observation_space):
+            names = ", ".join(repr(".".join(map(str, path))) for path in paths)
+            warnings.warn(f"left out of the observation, as not numbers: {names}", stacklevel=1)
+        log.info("Sees: %s", "; ".join(stream.summary for stream in interface.streams))
+        log.info("Acts: %s%s", interface.actions.summary, ", masked" * interface.masked)
+        log.info(
+            "Plays: %s, with a warm-up of %s steps and an update every %g",
+            f"{settings.env.count:,} cop{'y' if settings.env.count == 1 else 'ies'}"
+            + self.trainer.games.whereabouts,
+            f"{settings.replay.warmup:,}",
+            settings.learning.steps_per_update,
         )
-        if start:
-            learner.notice_rewards(start.description.reward_scale)
-        self.trainer = Trainer(settings, envs, learner, pretrained=start is not None)
-        machine.mirror_on_device(self.trainer.replay.history, device)
-        self._best = BestAgent(learner)
 
     def restore(self, state: State, folder: RunFolder) -> None:
         try:
@@ -80,9 +96,10 @@ class Session:
     def run(self, folder: RunFolder, callback: Callback | None) -> None:
         trainer, saving = self.trainer, self._plan.settings.saving
         checkpoints, latest_agents = Timer(saving.checkpoint_seconds), Timer(LATEST_AGENT_SECONDS)
-        saved_steps, hint = trainer.counters.steps, self._resume_hint(folder)
+        counters = trainer.clock.counters
+        saved_steps, hint = counters.steps, self._resume_hint(folder)
 
-        with signals_noted() as signals, ExitStack() as stack:
+        with signals_noted(trainer.games) as signals, ExitStack() as stack:
             listeners: list[Callback] = [callback] if callback else []
             if saving.tensorboard:
                 listeners.insert(
@@ -96,7 +113,7 @@ class Session:
                         with latest_agents.restarting():
                             self._write_latest(folder, LATEST)
                     if events.metrics:
-                        self._best.consider(trainer.recent.returns, trainer.counters.steps)
+                        self._best.consider(trainer.monitor.recent.returns, counters.steps)
                         folder.add_metrics(events.metrics)
                         for listener in listeners:
                             self._call(listener, events.metrics, folder)
@@ -105,21 +122,19 @@ class Session:
                     if checkpoints.due:
                         with checkpoints.restarting():
                             self._save(folder)
-                        saved_steps = trainer.counters.steps
-            except EnvironmentFailure as error:
+                        saved_steps = counters.steps
+            except UsersFailure as error:
                 self._save(folder)
                 if not signals:  # else the signal that reached us has reached its workers too
-                    raise EnvironmentFailure(f"{error}. {hint}") from error
+                    raise type(error)(f"{error}. {hint}") from error
             else:
-                if trainer.counters.steps != saved_steps or not saved_steps:
+                if counters.steps != saved_steps or not saved_steps:
                     self._save(folder)
                 else:  # a kill may have come between the checkpoint and this file
                     self._write_best(folder)
         if signals:
-            raise TrainingInterrupted(
-                f"Stopped at step {trainer.counters.steps:,}. {hint}", signals[0]
-            )
-        if not trainer.learner.updates:
+            raise TrainingInterrupted(f"Stopped at step {counters.steps:,}. {hint}", signals[0])
+        if not trainer.executor.updates:
             warnings.warn(
                 f"nothing was learned: the run ended within replay.warmup, "
                 f"{self._plan.settings.replay.warmup:,} steps; train longer, or lower that",
@@ -134,27 +149,30 @@ class Session:
             raise
 
     def _resume_hint(self, folder: RunFolder) -> str:
-        env_id, encoder, path = self._plan.settings.env.id, self._plan.encoder, str(folder.path)
-        if env_id and (encoder is None or isinstance(encoder, NamedEncoder)):
+        env_id, path = self._plan.settings.env.id, str(folder.path)
+        again = (
+            {"env": env_id or None} if ":" in env_id or not env_id else {}
+        ) | self._plan.ideas.given
+        if all(isinstance(name, str) for name in again.values()):
             words = ["pixelq", "resume", f"./{path}" if path.startswith("-") else path]
-            words += ["--env", env_id] if ":" in env_id else []
-            command = shlex.join(words + (["--encoder", encoder.name] if encoder else []))
+            words += [word for what, name in again.items() for word in (f"--{what}", str(name))]
+            command = shlex.join(words)
         else:
-            again = ", env=..." * (not env_id or ":" in env_id) + ", encoder=..." * (
-                encoder is not None
+            command = (
+                f"pixelq.resume({', '.join([repr(path), *(f'{what}=...' for what in again)])})"
             )
-            command = f"pixelq.resume({path!r}{again})"
         return f"The run is saved; to go on: {command}"
 
     def _save(self, folder: RunFolder) -> None:
         """The checkpoint first: a best agent with no checkpoint then means that it was deleted."""
         state = {
+            "settings": self._plan.settings.model_dump_json(),
             "interface": self._plan.interface.model_dump(mode="json"),
             "trainer": self.trainer.state(),
             "best": self._best.state(),
         }
         self._write_latest(folder, LATEST)  # refuses weights that are not finite
-        folder.write_checkpoint(self.trainer.counters.steps, state, self._cores)
+        folder.write_checkpoint(self.trainer.clock.counters.steps, state, self._cores)
         self._write_best(folder)
 
     def _write_best(self, folder: RunFolder) -> None:
@@ -162,8 +180,8 @@ class Session:
         self._write(folder, BEST, best.weights, best.steps, best.reward_scale)
 
     def _write_latest(self, folder: RunFolder, name: str) -> None:
-        learner, steps = self.trainer.learner, self.trainer.counters.steps
-        self._write(folder, name, learner.average.state_dict(), steps, learner.reward_scale)
+        learner, steps = self.trainer.executor.learner, self.trainer.clock.counters.steps
+        self._write(folder, name, learner.average.state_dict(), steps, learner.unit or 1.0)
 
     def _write(
         self, folder: RunFolder, name: str, weights: Weights, steps: int, scale: float

@@ -12,7 +12,7 @@ from pixelq.viewing.playback import Moment
 HEIGHT, WIDEST_GAME, PANEL, MARGIN = 512, 768, 240, 18
 VIEW_TOP, VIEW_HEIGHT = 116, 128
 BARS_TOP, BARS_HEIGHT = 292, 150
-MOST_BARS, MOST_FEATURES, MOST_PLANES = 10, 32, 4
+MOST_BARS, MOST_FEATURES = 10, 32
 
 Colour = tuple[int, int, int]
 PAPER, TRACK, DIM, BRIGHT = (22, 24, 36), (42, 46, 64), (150, 156, 178), (240, 242, 250)
@@ -57,8 +57,7 @@ def beside_a_panel(picture: Array, score: float, footer: Sequence[str]) -> tuple
 
 
 class Dashboard:
-    def __init__(self, action_names: Sequence[str]) -> None:
-        self._names = action_names
+    def __init__(self) -> None:
         self._largest_gap = 0.0
         self._last_moment: Moment | None = None
         self._feature_reach: Array | float = 1e-12
@@ -68,8 +67,8 @@ class Dashboard:
         write(panel, "WHAT THE AGENT SEES", 0, VIEW_TOP - 10)
         view = panel[VIEW_TOP : VIEW_TOP + VIEW_HEIGHT]
         if moment.seen.ndim == 3:
-            planes = fitted(np.hstack(list(moment.seen[:MOST_PLANES])), *view.shape[:2])
-            view[: planes.shape[0], : planes.shape[1]] = planes[..., None]
+            planes = fitted(np.ascontiguousarray(moment.seen), *view.shape[:2])
+            view[: planes.shape[0], : planes.shape[1]] = planes
         else:
             self._draw_features(view, moment.seen[:MOST_FEATURES])
         write(panel, "Q-VALUES", 0, BARS_TOP - 10)
@@ -96,11 +95,11 @@ class Dashboard:
         self._largest_gap = max(fading * self._largest_gap, gaps[np.isfinite(gaps)].max(), 1e-30)
         pitch, left = min(len(area) // len(shown), 34), 64
         for row, (action, gap) in enumerate(zip(shown, gaps, strict=True)):
-            line, chosen = area[row * pitch : (row + 1) * pitch - 3], action == moment.action
+            line, chosen = area[row * pitch : (row + 1) * pitch - 3], action in moment.chosen
             baseline = len(line) // 2 + 5
             write(
                 line[:, : left - 2],
-                self._names[action],
+                moment.names[action],
                 0,
                 baseline,
                 0.42,

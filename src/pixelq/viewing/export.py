@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from pixelq.agent import Agent
 from pixelq.errors import PixelqError, describe, require_extra
 from pixelq.files import StrPath, replacing
+from pixelq.replay.layout import Inputs, StreamLayout
 from pixelq.runs.loading import load
 
 
@@ -19,23 +20,46 @@ class _PlainInputs(nn.Module):
     def __init__(self, agent: Agent) -> None:
         super().__init__()
         self.network, self._scale = agent.network, agent.description.reward_scale
-        self._start = agent.description.interface.actions.start
+        actions, layout = agent.description.interface.actions, agent.network.layout
+        self._existing = torch.arange(layout.widest) < torch.tensor(layout.choices)[:, None]
+        # [part, choice, entry]: the numbers that each choice stands for.
+        if actions.joint:
+            levels = [[actions.entries([choice]) for choice in range(layout.widest)]]
+        else:
+            padded = (one + [0] * (layout.widest - len(one)) for one in actions.levels)
+            levels = [[[level] for level in one] for one in padded]
+        is_whole = all("float" not in control.dtype for control in actions.controls)
+        self._levels = torch.tensor(levels, dtype=torch.float64).to(
+            torch.int64 if is_whole else torch.float32
+        )
+        self._shape = (
+            actions.controls[0].shape if len(actions.controls) == 1 else (len(actions.counts),)
+        )
 
     def forward(
-        self, frames: Tensor, past_actions: Tensor | None = None, memory: Tensor | None = None
+        self, frames: list[Tensor], past_actions: Tensor | None = None, memory: Tensor | None = None
     ) -> tuple[Tensor, ...]:
         layout = self.network.layout
-        stacks = frames.float().flatten(1)
-        if layout.is_picture:
-            (rows, columns), tile = layout.grid, layout.tile
-            tiles = stacks.unflatten(1, (-1, rows, tile, columns, tile))
-            stacks = tiles.permute(0, 2, 4, 1, 3, 5).flatten(3)
-        one_hot = stacks
+        stacks = tuple(map(_as_stored, layout.streams, frames))
+        one_hot = None
         if past_actions is not None:
-            one_hot = (past_actions[..., None] == torch.arange(layout.actions)).flatten(1).float()
-        values, memory = self.network(stacks, one_hot, memory)
-        outputs = values.argmax(1) + self._start, values * self._scale
+            one_hot = (past_actions[..., None] == torch.arange(layout.widest)).flatten(1).float()
+        raw, memory = self.network(Inputs(stacks, one_hot, None, memory))
+        values = self.network.head.values(raw).view(-1, layout.parts, layout.widest) * self._scale
+        values = values.masked_fill(~self._existing, -torch.inf)
+        chosen = values.argmax(2) + torch.arange(layout.parts) * layout.widest
+        action = self._levels.flatten(0, 1)[chosen].reshape(-1, *self._shape)
+        outputs = action, values[:, 0] if layout.parts == 1 else values
         return outputs if memory is None else (*outputs, memory)
+
+
+def _as_stored(stream: StreamLayout, frames: Tensor) -> Tensor:
+    stacks = frames.float().flatten(1)
+    if not stream.grid:
+        return stacks
+    (rows, columns), tile = stream.grid, stream.tile
+    tiles: Tensor = stacks.unflatten(1, (-1, rows, tile, columns, tile))
+    return tiles.permute(0, 2, 4, 1, 3, 5).flatten(3)
 
 
 def export(agent: Agent | StrPath, path: StrPath) -> None:
@@ -45,24 +69,29 @@ def export(agent: Agent | StrPath, path: StrPath) -> None:
         raise PixelqError(f"the model's name must end in .onnx, not {path.name!r}")
     if not isinstance(agent, Agent):
         agent = load(agent)
-    layout = agent.network.layout
-    frame_type = torch.uint8 if layout.is_picture else torch.float32
-    examples = {
-        "frames": torch.zeros(2, layout.frames, *layout.frame_shape, dtype=frame_type),
-        "past_actions": torch.zeros(2, layout.past_actions, dtype=torch.int64),
+    layout, streams = agent.network.layout, agent.description.interface.streams
+    frames = [
+        torch.zeros(2, layout.frames, *one.shape, dtype=torch.uint8 if one.grid else torch.float32)
+        for one in layout.streams
+    ]
+    parts = [layout.parts] * (layout.parts > 1)
+    others = {
+        "past_actions": torch.zeros(2, layout.past_actions, *parts, dtype=torch.int64),
         "memory": torch.zeros(2, layout.memory),
     }
-    examples = {name: example for name, example in examples.items() if example.numel()}
+    others = {name: example for name, example in others.items() if example.numel()}
+    names = [f"frames.{one.name}" for one in streams] if len(streams) > 1 else ["frames"]
     batch = torch.export.Dim("batch")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists operators that it lacks
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
                 _PlainInputs(agent).eval(),
-                kwargs=examples,
-                input_names=list(examples),
+                kwargs={"frames": frames} | others,
+                input_names=[*names, *others],
                 output_names=["action", "q_values"] + ["next_memory"] * bool(layout.memory),
-                dynamic_shapes={name: {0: batch} for name in examples},
+                dynamic_shapes={"frames": [{0: batch}] * len(frames)}
+                | {name: {0: batch} for name in others},
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:

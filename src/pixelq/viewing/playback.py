@@ -1,26 +1,49 @@
-"""Plays an agent in a rendered environment, one moment at a time."""
+"""Plays an agent in a rendered game, one moment at a time."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from pixelq.agent import Agent, Description
+from pixelq.agent import Agent
 from pixelq.arrays import Array
-from pixelq.envs.outside import blaming_the_environment, reward_as_float, score_in
-from pixelq.training.evaluation import environment_for
-from pixelq.training.plan import GameOrMaker
+from pixelq.envs.codes import painted
+from pixelq.envs.interface import Interface
+from pixelq.envs.observation import Stream
+from pixelq.envs.source import Source
+from pixelq.envs.sources import GameOrMaker
+from pixelq.figures import figure
+from pixelq.steps import Step
+from pixelq.training.evaluation import game_for
 from pixelq.training.seeds import Use, derived
 
 
 @dataclass(frozen=True)
 class Moment:
     picture: Array  # RGB, as a person sees the game
-    seen: Array  # the agent's newest frame: planes, or features
-    q_values: Array
-    action: int  # counted from 0
+    seen: Array  # the agent's newest frame, as RGB, or its features
+    names: list[str]
+    q_values: Array  # one for each name
+    chosen: list[int]  # among the names
     score: float
+
+
+def action_names(source: Source, interface: Interface) -> list[str]:
+    """Of the choices of an action that has one part."""
+    actions, names = interface.actions, source.trial.action_names
+    if len(actions.counts) == 1 and len(names) == actions.choices[0]:
+        return names
+    return [
+        " ".join(figure(entry, digits=2) for entry in actions.entries([choice]))
+        for choice in range(actions.choices[0])
+    ]
+
+
+def score_after(step: Step, total: float) -> float:
+    """The game's own score where it keeps one, and otherwise the sum of its rewards."""
+    return total if step.scores is None or np.isnan(step.scores[0]) else float(step.scores[0])
 
 
 class Playback:
@@ -31,57 +54,54 @@ class Playback:
         env_args: Mapping[str, Any] | None,
         max_steps: int | None,
         seed: int,
+        longest: int = 0,
     ) -> None:
-        self._source, self._interface = environment_for(agent, env, env_args, max_steps)
-        self._seed: int | None = derived(seed, Use.EVALUATION)
-        self.agent = Agent(self._adapted(agent), agent.network)
-        with blaming_the_environment():
-            self._env = self._source.make(render=True)
-        self.frames_per_second: float = self._env.metadata.get("render_fps") or 30
-        if self._source.is_atari:  # its rate counts the frames that a step skips
-            self.frames_per_second = 15 * self._interface.action_repeat
-        actions = self._interface.actions
-        meanings = getattr(self._env.unwrapped, "get_action_meanings", None)
-        self.action_names = [
-            str(name).lower()
-            for name in (
-                meanings() if meanings else range(actions.start, actions.start + actions.count)
-            )
-        ]
+        """`longest` cuts episodes that the game's own limit would not."""
+        self.source, self._interface = game_for(agent, env, env_args, max_steps)
+        self.agent, self._actor = agent, agent.actor(1)
+        self._seeds = count(derived(seed, Use.EVALUATION))
+        self._game = self.source.open(self._interface, 1, 1, longest, shown=True)
+        self.frames_per_second = self.source.frames_per_second
+        has_one_part = len(self._interface.actions.choices) == 1
+        self._names = action_names(self.source, self._interface) if has_one_part else []
 
     def take_weights(self, newer: Agent) -> None:
         """In the middle of an episode too: the frames and actions so far are kept."""
         self.agent.network.load_state_dict(newer.network.state_dict())
-        self.agent.description = self._adapted(newer)
-
-    def _adapted(self, agent: Agent) -> Description:
-        return agent.description.model_copy(update={"interface": self._interface})
+        self.agent.description = newer.description
 
     def episode(self) -> Iterator[Moment]:
-        actions, env = self._interface.actions, self._env
-        self.agent.reset()
-        with blaming_the_environment():
-            observation, info = env.reset(seed=self._seed)
-        self._seed, total, ended = None, 0.0, False
-        for _ in range(self._source.episode_limit * self._interface.action_repeat):
-            with blaming_the_environment():
-                mask = actions.mask_in(info) if self._interface.masked else None
-                action = self.agent.act(observation, mask)
-                picture = np.ascontiguousarray(np.asarray(env.render())[..., :3], np.uint8)
-            seen, score = self.agent.preprocess(observation), score_in(info)
-            yield Moment(
-                picture,
-                seen,
-                self.agent.q_values,
-                action - actions.start,
-                total if score is None else score,
-            )
-            if ended:
+        step, total = self._game.reset(next(self._seeds)), 0.0
+        while True:
+            self._actor.see(step)
+            actions, total = self._actor.choose(), total + float(step.rewards[0])
+            if not step.truncated[0]:
+                seen = _as_seen(self._interface.streams[0], step.frames[0][0])
+                bars = self._bars(actions[0].tolist())
+                yield Moment(self._game.render(), seen, *bars, score_after(step, total))
+            if step.terminated[0] or step.truncated[0]:
                 return
-            with blaming_the_environment():
-                observation, reward, terminated, truncated, info = env.step(action)
-                total += reward_as_float(reward)
-            ended = bool(terminated or truncated)
+            self._game.send(actions)
+            step = self._game.receive()
+
+    def _bars(self, chosen: list[int]) -> tuple[list[str], Array, list[int]]:
+        """Every action or, where one has several parts, what each part chose."""
+        values = self._actor.q_values[0] * self.agent.description.reward_scale
+        if self._names:
+            return self._names, values[0], chosen
+        entries = self._interface.actions.entries(chosen)
+        names = [f"{part}: {figure(entry, digits=2)}" for part, entry in enumerate(entries)]
+        return names, values.max(1), [*range(len(names))]
 
     def close(self) -> None:
-        self._env.close()
+        self._game.close()
+
+
+def _as_seen(stream: Stream, frame: Array) -> Array:
+    if stream.kind == "features":
+        return frame
+    if stream.kind == "codes":
+        return painted(frame)
+    return (
+        frame.transpose(1, 2, 0) if stream.in_colour else np.dstack([np.hstack([*frame[:4]])] * 3)
+    )

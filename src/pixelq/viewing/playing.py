@@ -1,96 +1,161 @@
-"""`play`: a person plays a built-in game, alone or against an agent's ghost."""
+"""`play`: a person plays a game, alone or against an agent's ghost."""
 
-from contextlib import closing
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, closing
+from typing import Any
 
 import cv2
 import numpy as np
 
 from pixelq.agent import Agent
 from pixelq.arrays import Array
-from pixelq.envs.source import short_name
-from pixelq.errors import PixelqError, unknown
+from pixelq.config.settings import EnvSettings, PictureSettings
+from pixelq.envs.interface import Envs
+from pixelq.envs.sources import GameOrMaker, id_of, is_same_game, source_of
+from pixelq.errors import PixelqError
+from pixelq.figures import figure
 from pixelq.files import StrPath
-from pixelq.games import GAME_IDS
-from pixelq.games.batch import GameBatch
+from pixelq.learning import hardware
+from pixelq.learning.encoders import CustomEncoder
 from pixelq.runs.loading import load
-from pixelq.training import machine
+from pixelq.training.evaluation import game_for
+from pixelq.viewing.controls import Controls
 from pixelq.viewing.dashboard import BRIGHT, CHOSEN, beside_a_panel, write
+from pixelq.viewing.playback import action_names, score_after
 
-FRAMES_PER_SECOND = 30
-PAUSE_AFTER_DEATH = 12  # frames, so that a last frantic press starts no new round
+PAUSE_AFTER_DEATH = 0.4  # seconds, so that a last frantic press starts no new round
 GHOST_OPACITY = 0.45
+MOST_STEPS, MOST_LEGEND_LINES = 10**9, 7
 
 
-def play(game: str, *, ghost: Agent | StrPath | None = None, seed: int | None = None) -> float:
+def play(
+    game: GameOrMaker,
+    *,
+    ghost: Agent | StrPath | None = None,
+    seed: int | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    encoder: CustomEncoder | None = None,
+) -> float:
     """Returns the best score."""
     from pixelq.viewing.window import QUIT, Window
 
-    match = Match(game, ghost if ghost is None or isinstance(ghost, Agent) else load(ghost), seed)
+    agent = ghost if ghost is None or isinstance(ghost, Agent) else load(ghost, encoder=encoder)
     with (
+        closing(Match(game, agent, seed, env_args)) as match,
         closing(Window("pixelq", "`pixelq watch --video` shows the game without one")) as window,
-        machine.borrowed_torch(1),
+        hardware.borrowed_torch(1),
     ):
         while QUIT not in (keys := window.keys()):
-            window.show(match.refresh("space" in keys or "up" in keys), FRAMES_PER_SECOND)
+            window.show(match.refresh(keys, window.held), match.frames_per_second)
     return match.best
+
+
+class Contestant:
+    def __init__(self, game: Envs) -> None:
+        self.game = game
+
+    def start(self, seed: int) -> None:
+        self.step, self._total = self.game.reset(seed), 0.0
+
+    def move(self, actions: Array) -> None:
+        self.game.send(actions)
+        self.step = self.game.receive()
+        self._total += float(self.step.rewards[0])
+
+    @property
+    def score(self) -> float:
+        return score_after(self.step, self._total)
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.step.terminated[0] or self.step.truncated[0])
 
 
 class Match:
     """The ghost has a game of its own, whose seed gives it the same course."""
 
-    def __init__(self, game: str, agent: Agent | None, seed: int | None) -> None:
-        name = short_name(game)
-        if name not in GAME_IDS:
-            raise unknown("game", game, GAME_IDS)
-        if agent and agent.description.env.id != name:
-            raise PixelqError(f"the ghost must be an agent that was trained on {name}")
-        self._agent, self._random = agent, np.random.default_rng(seed)
-        self.person = GameBatch(name, 1, np.inf, background=True)
-        described = agent.description if agent else None
-        background = not described or (
-            not described.remove_background and bool(described.env.args.get("background", True))
+    def __init__(
+        self,
+        game: GameOrMaker,
+        agent: Agent | None,
+        seed: int | None,
+        env_args: Mapping[str, Any] | None = None,
+    ) -> None:
+        named, own = id_of(game), agent.description.env.id if agent else ""
+        if named and own and not is_same_game(named, own):
+            raise PixelqError(f"the ghost must be an agent that was trained on {named}")
+        ghosts = game_for(agent, game, env_args, MOST_STEPS) if agent else None
+        arguments = ghosts[0].named_arguments if ghosts else dict(env_args or {})
+        source = source_of(
+            game, EnvSettings.checked({"args": arguments, "episode_limit": MOST_STEPS})
         )
-        self.ghost = GameBatch(name, 1, np.inf, background)
-        self.best, self._frames_dead = 0.0, 0
-        self._new_round()
+        interface = source.interface(PictureSettings(size="auto"))
+        if len(interface.actions.choices) > 1:
+            raise PixelqError(f"keys cannot play actions with {interface.actions.summary}")
+        self._names, self._table = action_names(source, interface), source.trial.keys
+        self._levels = interface.actions.levels[0] if interface.actions.is_one_number else []
+        self._controls: Controls | None = None
+        self.frames_per_second, self._random = source.frames_per_second, np.random.default_rng(seed)
+        self._actor, self.best = agent.actor(1) if agent else None, 0.0
+        with ExitStack() as stack:
+            games = [
+                stack.enter_context(closing(one.open(seen, 1, 1, shown=True)))
+                for one, seen in filter(None, [(source, interface), ghosts])
+            ]
+            self.person, *self.ghosts = map(Contestant, games)
+            self._new_round()
+            self.close = stack.pop_all().close
+
+    @property
+    def controls(self) -> Controls:
+        """Not before the window is open: pygame needs one to name keys."""
+        if self._controls is None:
+            known = {keys: one for keys, one in self._table.items() if np.ndim(one) == 0}
+            table = {
+                keys: self._levels.index(one) for keys, one in known.items() if one in self._levels
+            }
+            self._controls = Controls(self._names, table)
+        return self._controls
 
     def _new_round(self) -> None:
-        seed = self._random.integers(2**63)
-        for batch in (self.person, self.ghost):
-            batch.reset(np.random.default_rng(seed))
-        if self._agent:
-            self._agent.reset()
+        seed = int(self._random.integers(2**63))
+        for contestant in (self.person, *self.ghosts):
+            contestant.start(seed)
         self._started, self._frames_dead = False, 0
 
-    def refresh(self, pressed: bool) -> Array:
-        if self.person.ended[0]:
+    def refresh(self, pressed: Sequence[str], held: Collection[str] = ()) -> Array:
+        if self.person.is_over:
             self._frames_dead += 1
-            if pressed and self._frames_dead > PAUSE_AFTER_DEATH:
+            if pressed and self._frames_dead > PAUSE_AFTER_DEATH * self.frames_per_second:
                 self._new_round()
-        elif pressed or self._started:
+        elif (action := self.controls.next_action(pressed, held, self._started)) is not None:
             self._started = True
-            self.person.step(np.array([int(pressed)]))
-            self.best = max(self.best, float(self.person.scores[0]))
-            if self._agent and not self.ghost.ended[0]:
-                sees_pictures = self._agent.network.layout.is_picture
-                observation = (self.ghost.draw() if sees_pictures else self.ghost.features())[0]
-                self.ghost.step(np.array([self._agent.act(observation)]))
+            masks = self.person.step.masks
+            if masks is None or masks[0, action]:
+                self._move(action)
         return self._draw()
 
+    def _move(self, action: int) -> None:
+        self.person.move(np.array([[action]]))
+        self.best = max(self.best, self.person.score)
+        for ghost in self.ghosts:
+            if self._actor and not ghost.is_over:
+                self._actor.see(ghost.step)
+                ghost.move(self._actor.choose())
+
     def _draw(self) -> Array:
-        picture = self.person.draw()[0]
-        if self._agent and not self.ghost.ended[0]:
-            both = self.person.draw_with_players_of(self.ghost)[0]
-            picture = cv2.addWeighted(both, GHOST_OPACITY, picture, 1 - GHOST_OPACITY, 0)
-        verb = self.person.game.actions[1]
-        canvas, panel = beside_a_panel(
-            picture, self.person.scores[0], [f"SPACE or UP {verb}   Q quit"]
-        )
-        others = {"BEST": self.best} | ({"GHOST": self.ghost.scores[0]} if self._agent else {})
+        picture, others = self.person.game.render(), {"BEST": self.best}
+        for ghost in self.ghosts:
+            others["GHOST"] = ghost.score
+            if not ghost.is_over:
+                both = self.person.game.render(ghost.game)
+                picture = cv2.addWeighted(both, GHOST_OPACITY, picture, 1 - GHOST_OPACITY, 0)
+        legend = [*self.controls.legend[:MOST_LEGEND_LINES], "Q quit"]
+        canvas, panel = beside_a_panel(picture, self.person.score, legend)
         for row, (label, score) in enumerate(others.items()):
             write(panel, label, 0, 116 + 70 * row)
-            write(panel, f"{score:,.0f}", 0, 146 + 70 * row, 0.9, BRIGHT, 2)
-        if self.person.ended[0] or not self._started:
-            write(panel, "Game over" if self._started else "Ready?", 0, 320, 0.9, CHOSEN, 2)
-            write(panel, "Press SPACE", 0, 348, 0.6, BRIGHT)
+            write(panel, figure(score), 0, 146 + 70 * row, 0.9, BRIGHT, 2)
+        if self.person.is_over or not self._started:
+            write(panel, "Game over" if self._started else "Ready?", 0, 290, 0.9, CHOSEN, 2)
+            write(panel, "Press a key below", 0, 318, 0.6, BRIGHT)
         return canvas

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,19 +11,21 @@ from typing import Any
 import jinja2
 
 from pixelq.config.sources import dotted
+from pixelq.envs.sources import GameOrMaker
 from pixelq.errors import PixelqError
 from pixelq.figures import figure
 from pixelq.files import StrPath, replacing
+from pixelq.learning import hardware
 from pixelq.learning.encoders import CustomEncoder
 from pixelq.runs.folder import EVALUATION, RunFolder
 from pixelq.runs.loading import load
 from pixelq.studies.folder import StudyFolder
 from pixelq.studies.results import Study
-from pixelq.training.evaluation import Evaluation, evaluate
-from pixelq.training.plan import GameOrMaker
+from pixelq.training.evaluation import Evaluation, described, evaluate, in_proportion
 from pixelq.viewing import charts
+from pixelq.viewing.playback import Playback
 from pixelq.viewing.study_charts import draw_bands, draw_seeds
-from pixelq.viewing.watching import watch
+from pixelq.viewing.watching import record
 
 CLIP_STEPS, MOST_CLIPS = 300, 4
 
@@ -33,8 +36,10 @@ class RunSummary:
     colour: str
     settings: dict[str, str]
     curves: charts.Curves
+    trained_on: str
     evaluation: Evaluation | None = None
     clip: str | None = None
+    clip_of: str = ""
     missing: str | None = None  # why there is no evaluation or clip
 
 
@@ -81,9 +86,13 @@ def _shown(settings: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _summary(folder: RunFolder, index: int) -> RunSummary:
-    settings = _shown(folder.settings().model_dump(mode="json"))
-    curves = charts.read_curves(folder)
-    return RunSummary(_name(folder.path), charts.colour(index), settings, curves)
+    settings, curves = folder.settings(), charts.read_curves(folder)
+    game = described(
+        settings.env.id or settings.code.env.partition(" ")[0], settings.env.args, None
+    )
+    shown = _shown(settings.model_dump(mode="json", exclude={"code"}))
+    shown |= {f"code.{what}": name for what, name in settings.code if name}
+    return RunSummary(_name(folder.path), charts.colour(index), shown, curves, game)
 
 
 def _add_play(
@@ -96,11 +105,16 @@ def _add_play(
     if (folder.path / EVALUATION).exists():
         summary.evaluation = Evaluation.read(folder.path / EVALUATION)
     agent = load(folder.path, encoder=encoder)
-    summary.evaluation = summary.evaluation or evaluate(agent, env)
+    seconds = in_proportion(summary.curves.last.get("seconds", 0))
+    summary.evaluation = summary.evaluation or evaluate(agent, env, seconds=seconds)
     if with_clip:
-        with TemporaryDirectory() as scratch:
-            clip = Path(scratch, "clip.mp4")
-            watch(agent, env, video=clip, max_steps=CLIP_STEPS)
+        with (
+            TemporaryDirectory() as scratch,
+            closing(Playback(agent, env, None, None, seed=0, longest=CLIP_STEPS)) as playback,
+            hardware.borrowed_torch(1),
+        ):
+            record(playback, clip := Path(scratch, "clip.mp4"))
+            summary.clip_of = described(playback.source.name, playback.source.named_arguments, None)
             summary.clip = charts.data_address("video/mp4", clip.read_bytes())
 
 

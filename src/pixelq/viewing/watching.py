@@ -9,13 +9,13 @@ from typing import Any
 
 from pixelq.agent import Agent
 from pixelq.arrays import Array
+from pixelq.envs.sources import GameOrMaker
 from pixelq.files import StrPath
+from pixelq.learning import hardware
 from pixelq.learning.encoders import CustomEncoder
 from pixelq.runs.folder import LATEST, RunFolder
 from pixelq.runs.loading import load
-from pixelq.training import machine
-from pixelq.training.evaluation import Request, environment_for
-from pixelq.training.plan import GameOrMaker
+from pixelq.training.evaluation import Request
 from pixelq.viewing.dashboard import Dashboard
 from pixelq.viewing.playback import Moment, Playback
 from pixelq.viewing.video import write_video
@@ -46,18 +46,19 @@ def watch(
         run = RunFolder(Path(agent).expanduser())
         follower = Follower(run.path / LATEST, encoder) if run.is_unfinished() else None
         agent = follower.first() if follower else load(agent, encoder=encoder)
-    if video and not max_steps:
-        source, _ = environment_for(agent, env, env_args)
-        max_steps = min(VIDEO_STEPS, source.episode_limit)
+    longest = VIDEO_STEPS if video and not max_steps else 0
     with (
-        closing(Playback(agent, env, env_args, max_steps, seed)) as playback,
-        machine.borrowed_torch(1),
+        closing(Playback(agent, env, env_args, max_steps, seed, longest)) as playback,
+        hardware.borrowed_torch(1),
     ):
         if video:
-            pictures = map(Dashboard(playback.action_names).draw, playback.episode())
-            write_video(Path(video).expanduser(), pictures, playback.frames_per_second)
+            record(playback, Path(video).expanduser())
         else:
             _in_a_window(Viewer(playback, follower))
+
+
+def record(playback: Playback, video: Path) -> None:
+    write_video(video, map(Dashboard().draw, playback.episode()), playback.frames_per_second)
 
 
 class Follower:
@@ -82,7 +83,7 @@ class Viewer:
 
     def __init__(self, playback: Playback, follower: Follower | None = None) -> None:
         self._playback, self._follower = playback, follower
-        self._dashboard = Dashboard(playback.action_names)
+        self._dashboard = Dashboard()
         self.paused, self.speed, self._steps_owed = False, 1.0, 0.0
         self._start_episode()
         self.moment = next(self._moments)

@@ -14,6 +14,8 @@ QUIT = "escape"
 
 class Window:
     def __init__(self, title: str, without_display: str) -> None:
+        if pygame.display.get_init() and pygame.display.get_driver() == "dummy":
+            pygame.display.quit()  # a game was tried out off screen
         try:
             pygame.display.init()
             # With no display, SDL falls back on drivers that show nothing.
@@ -23,6 +25,7 @@ class Window:
         if unseen and not (pygame.display.get_init() and os.environ.get("SDL_VIDEODRIVER")):
             raise PixelqError(f"there is no display to open a window on; {without_display}")
         self._title, self._clock = title, pygame.time.Clock()
+        self.held: set[str] = set()
 
     def show(self, picture: Array, frames_per_second: float) -> None:
         size = picture.shape[1], picture.shape[0]
@@ -44,6 +47,9 @@ class Window:
                 pressed.append(QUIT)
             elif event.type == pygame.KEYDOWN:
                 pressed.append(pygame.key.name(event.key))
+                self.held.add(pressed[-1])
+            elif event.type == pygame.KEYUP:
+                self.held.discard(pygame.key.name(event.key))
         return pressed
 
     def close(self) -> None:

@@ -1,0 +1,129 @@
+"""Where copies of a game live: in this process, or in another that answers over a pipe."""
+
+import multiprocessing
+import pickle
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+import cloudpickle
+import cv2
+import psutil
+from loky.backend import get_context
+
+from pixelq.envs.copies import Copies, Recipe
+from pixelq.envs.game import blaming_the_environment, off_screen
+from pixelq.errors import EnvironmentFailure, PixelqError, describe
+
+CLOSING_SECONDS = 3
+
+
+class Local:
+    """Does the work only when the answer is wanted, so that a run can be saved in between."""
+
+    def __init__(self, recipe: Recipe, numbers: range) -> None:
+        self._copies = Copies(recipe, numbers)
+
+    def ask(self, method: str, *arguments: Any) -> None:
+        self._request = method, arguments
+
+    def answer(self) -> Any:
+        method, arguments = self._request
+        return getattr(self._copies, method)(*arguments)
+
+    def close(self) -> None:
+        self._copies.close()
+
+
+class WorkersTraceback(Exception):
+    """As text, since not every exception can be pickled."""
+
+
+def _forks() -> bool:
+    """As Python does here by default, unless the child would share a pygame window."""
+    method = multiprocessing.get_start_method(True) or multiprocessing.get_all_start_methods()[0]
+    display = sys.modules.get("pygame.display")
+    on_screen = (
+        display and display.get_init() and display.get_driver() not in ("dummy", "offscreen")
+    )
+    return method == "fork" and not on_screen
+
+
+def why_it_cannot_move(recipe: Recipe) -> str | None:
+    """To another process."""
+    try:
+        _forks() or cloudpickle.dumps(recipe)
+    except (pickle.PicklingError, TypeError, ValueError, AttributeError) as error:
+        return describe(error)
+    return None
+
+
+class Worker:
+    def __init__(self, recipe: Recipe, numbers: range) -> None:
+        if reason := why_it_cannot_move(recipe):
+            raise PixelqError(
+                f"the game needs other processes, and cannot be sent to them ({reason}); put it in "
+                "a module of its own, or set env.count=1 and env.stepping='serial'"
+            )
+        # Unlike the standard library's other ways, loky's does not run the user's script again.
+        context = get_context("fork" if _forks() else "loky")
+        self._pipe, its_end = context.Pipe()
+        arguments = (recipe, self._pipe) if _forks() else (cloudpickle.dumps(recipe), None)
+        self._process = context.Process(target=_serve, args=(its_end, numbers, *arguments))
+        self._process.daemon = True
+        threads = cv2.getNumThreads()
+        cv2.setNumThreads(1)  # its threads do not survive a fork, and a child would wait for them
+        self._process.start()
+        cv2.setNumThreads(threads)
+        its_end.close()
+        self._owes_an_answer = False
+
+    def ask(self, method: str, *arguments: Any) -> None:
+        self._pipe.send((method, arguments))
+        self._owes_an_answer = True
+
+    def answer(self) -> Any:
+        result, failure = self._pipe.recv()
+        self._owes_an_answer = False
+        if failure:
+            raise EnvironmentFailure(failure) from (WorkersTraceback(result) if result else None)
+        return result
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._pipe.send(None)
+        self._process.join(0.1 if self._owes_an_answer else CLOSING_SECONDS)
+        if self._process.is_alive():
+            psutil.Process(self._process.pid).kill()
+            self._process.join()
+        self._pipe.close()
+
+
+def _serve(
+    pipe: Connection, numbers: range, recipe: Recipe | bytes, parents_end: Connection | None
+) -> None:
+    # A terminal signals the whole group, and the parent must save before its workers end.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if parents_end:
+        parents_end.close()
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)  # as its own data loaders do after a fork
+    copies = None
+    reply: tuple[Any, str | None]
+    with suppress(EOFError, ConnectionError), off_screen():
+        while request := pipe.recv():
+            try:
+                with blaming_the_environment():
+                    copies = copies or Copies(
+                        pickle.loads(recipe) if isinstance(recipe, bytes) else recipe, numbers
+                    )
+                    reply = getattr(copies, request[0])(*request[1]), None
+            except EnvironmentFailure as error:
+                cause = error.its_own_error
+                reply = cause and "\n" + "".join(traceback.format_exception(cause)), str(error)
+            pipe.send(reply)
+    if copies:
+        copies.close()

@@ -1,0 +1,102 @@
+"""The executor's choices of device, precision and threads, and getting arrays to a device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pixelq.arrays import Array
+from pixelq.config.settings import MachineSettings
+from pixelq.errors import PixelqError
+from pixelq.learning.network import QNetwork
+from pixelq.replay.buffer import History
+from pixelq.replay.layout import Inputs, StreamLayout
+
+CPU = torch.device("cpu")
+
+
+def device_for(settings: MachineSettings, network: QNetwork) -> torch.device:
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise PixelqError("machine.device = 'cuda', but PyTorch finds no CUDA device")
+    if settings.device == "auto":
+        return torch.device("cpu" if network.is_light or not torch.cuda.is_available() else "cuda")
+    return torch.device(settings.device)
+
+
+def precision_for(settings: MachineSettings, device: torch.device) -> torch.dtype:
+    # Without these instructions bfloat16 is emulated, and far slower than float32.
+    native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    halved = settings.precision == "bfloat16" or (settings.precision == "auto" and native)
+    return torch.bfloat16 if halved else torch.float32
+
+
+def threads_for(network: QNetwork, cores: int, shared: bool) -> int:
+    """PyTorch's own. `shared`: the games work at the same time, and get half of the cores."""
+    if network.is_light or not network.has_grids:
+        return 1
+    return max(1, cores // 2) if shared else cores
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def borrowed_torch(threads: int) -> Iterator[None]:
+    """Leaves the caller's thread count and random numbers as they were."""
+    with torch_threads(threads), torch.random.fork_rng(devices=[]), torch.enable_grad():
+        yield
+
+
+def placed(item: Any, device: torch.device) -> Any:
+    """An array, or tuples of them, as tensors on the device."""
+    if isinstance(item, np.ndarray):
+        tensor = torch.from_numpy(item)
+        if device.type == "cuda":  # a plain copy would wait for all the work that is queued there
+            return tensor.pin_memory().to(device, non_blocking=True)
+        return tensor if device is CPU else tensor.to(device)
+    if isinstance(item, tuple):
+        return tuple.__new__(type(item), [placed(one, device) for one in item])
+    return item
+
+
+@torch.inference_mode()
+def predict(network: QNetwork, inputs: Inputs, device: torch.device = CPU) -> tuple[Array, Any]:
+    """Q-values [item * part, choice], and new memories."""
+    outputs, memories = network(placed(inputs, device))
+    q_values = network.head.values(outputs).cpu().numpy()
+    return q_values, None if memories is None else memories.cpu().numpy()
+
+
+class DeviceFrames:
+    """A stream's frames on the device. Each crosses once, and an update sends only indices."""
+
+    def __init__(self, stream: StreamLayout, slots: int, device: torch.device) -> None:
+        self._grid = stream.grid
+        shape = slots, prod(stream.grid), stream.depth
+        self._frames = torch.zeros(shape, dtype=torch.uint8, device=device)
+
+    def write(self, start: int, frames: Array) -> None:
+        self._frames.flatten(1)[start : start + len(frames)].copy_(torch.from_numpy(frames))
+
+    def stacks(self, sources: Array) -> Tensor:
+        frames = self._frames[placed(sources, self._frames.device)]
+        return frames.transpose(1, 2).reshape(len(sources), *self._grid, -1)
+
+
+def mirror_on_device(history: History, device: torch.device) -> None:
+    """Pictures that leave half of its free memory; others are sent with each batch."""
+    slots = len(history.ages)
+    for number, stream in enumerate(history.layout.streams if device.type == "cuda" else ()):
+        if stream.grid and slots * stream.frame_bytes < torch.cuda.mem_get_info(device)[0] / 2:
+            history.mirrors[number] = DeviceFrames(stream, slots, device)

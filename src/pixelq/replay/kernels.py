@@ -1,0 +1,87 @@
+"""Replay's compiled loops. A slot is row * copies + copy."""
+
+import numpy as np
+
+from pixelq.arrays import Array, compiled
+
+
+@compiled
+def look_back(
+    ages: Array, actions: Array, copies: int, slots: Array, sources: Array, past_actions: Array
+) -> None:
+    """Fills in the slots that each stack is made of, and the one-hot past actions."""
+    depth = sources.shape[1]
+    for item in range(len(slots)):
+        slot = slots[item]
+        for position in range(depth):
+            # Before its episode began, a stack repeats the first frame.
+            back = min(depth - 1 - position, ages[slot])
+            sources[item, position] = (slot - back * copies) % len(ages)
+        for back in range(min(past_actions.shape[1], ages[slot])):
+            for part in range(actions.shape[1]):
+                past_actions[
+                    item, back, part, actions[(slot - back * copies) % len(ages), part]
+                ] = 1
+
+
+@compiled
+def interleave(frames: Array, sources: Array, stacks: Array, tiles: int) -> None:
+    """Puts the same tile of each frame of a stack side by side."""
+    words, depth = frames.shape[1] // tiles, sources.shape[1]
+    for item in range(len(sources)):
+        stack = stacks[item]
+        for position in range(depth):
+            frame = frames[sources[item, position]]
+            for word in range(words):
+                for tile in range(tiles):
+                    goal = np.uint64((tile * depth + position) * words + word)
+                    stack[goal] = frame[np.uint64(tile * words + word)]
+
+
+@compiled
+def sum_returns(
+    ages: Array,
+    rewards: Array,
+    terminal: Array,
+    copies: int,
+    newest: int,
+    n_step: int,
+    discount: float,
+    starts: Array,
+    steps: Array,
+    values: Array,
+) -> None:
+    """For each step of each sequence: `steps` gets its place and its return's end, counted from the
+    start, and `values` its return, discount and 1. Steps past the last real one repeat it, with 0.
+    """
+    size = len(ages)
+    for item in range(len(starts)):
+        start = starts[item]
+        known = (newest + start % copies - start) % size // copies - n_step + 1
+        for step in range(steps.shape[2]):
+            end = (start + step * copies) % size
+            total, factor, taken = 0.0, 1.0, 0
+            while step < known and taken < n_step and factor > 0:
+                following = (end + copies) % size
+                if ages[following] == 0:
+                    break
+                end, taken = following, taken + 1
+                total += factor * rewards[end]
+                factor *= 0.0 if terminal[end] else discount
+            if taken == 0:
+                known = 0
+                steps[0, item, step], steps[1, item, step] = (
+                    steps[0, item, step - 1],
+                    steps[1, item, step - 1],
+                )
+                values[0, item, step], values[1, item, step] = (
+                    values[0, item, step - 1],
+                    values[1, item, step - 1],
+                )
+            else:
+                steps[0, item, step], steps[1, item, step] = step, step + taken
+                values[0, item, step], values[1, item, step], values[2, item, step] = (
+                    total,
+                    factor,
+                    1,
+                )

@@ -1,0 +1,104 @@
+"""The shapes that replay gives and a network takes."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from pixelq.arrays import Array
+
+
+@dataclass(frozen=True)
+class StreamLayout:
+    """Pictures are cut into `tile` x `tile` squares when stored, which turns the first convolution
+    into a matrix product and spares a copy in every update.
+    """
+
+    kind: Literal["pictures", "codes", "features"]
+    shape: tuple[int, ...]  # (planes, height, width) of uint8, or (features,) of float32
+    choices: tuple[int, ...] = ()  # how many values each feature can take; 0 for a quantity
+    tile: int = 1
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float32 if self.kind == "features" else np.uint8)
+
+    @property
+    def frame_bytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        """Tiles down and across; empty for features."""
+        return tuple(side // self.tile for side in self.shape[1:])
+
+    @property
+    def depth(self) -> int:
+        """Numbers in one tile of one frame."""
+        return self.shape[0] * self.tile**2
+
+    def tiled(self, frames: Array) -> Array:
+        """[copy, number]"""
+        if not self.grid:
+            return frames
+        # Moving a tile's line as one item is several times faster than moving its bytes.
+        lines = np.ascontiguousarray(frames).view(f"V{self.tile}")
+        lines = lines.reshape(len(frames), -1, self.grid[0], self.tile, self.grid[1])
+        tiles = np.ascontiguousarray(lines.transpose(0, 2, 4, 1, 3)).view(np.uint8)
+        return tiles.reshape(len(frames), -1)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Values come as a row for each part of an action, `widest` long. A part with fewer choices
+    has the rest forbidden.
+    """
+
+    streams: tuple[StreamLayout, ...]
+    frames: int
+    past_actions: int
+    choices: tuple[int, ...]  # of each part
+    masked: bool = False
+    memory: int = 0
+
+    @property
+    def parts(self) -> int:
+        return len(self.choices)
+
+    @property
+    def widest(self) -> int:
+        return max(self.choices)
+
+    @property
+    def reach(self) -> int:
+        """Rows that one input is built from."""
+        return max(self.frames, self.past_actions)
+
+
+class Inputs(NamedTuple):
+    """Arrays from replay, and tensors once an executor has placed them."""
+
+    stacks: tuple[Any, ...]  # for each stream, [item, *grid, frame * depth], oldest frame first
+    past_actions: Any  # [item, step * part * choice], one-hot, newest first
+    masks: Any  # [item * part, choice], or None if everything is allowed
+    memories: Any  # the state before each item, or before each sequence of them; or None
+
+
+class Batch(NamedTuple):
+    """Always of the same shapes. For a network with memory, the items are sequences end to end."""
+
+    inputs: Inputs
+    next_inputs: Inputs  # includes the steps at which the returns end
+    next_rows: Any  # [item], where those are in it; None if item by item
+    actions: Any  # [item * part]
+    returns: Any  # [item], in `unit`s
+    discounts: Any  # [item], 0 where the episode terminated
+    weights: Any  # [item], 0 where a sequence ran past its episode or into the future
+
+
+class Draw(NamedTuple):
+    batch: Batch
+    starts: Array  # the slot of each item, or of each sequence
+    unit: float  # of the returns
+    largest: float  # reward, in that unit

@@ -1,0 +1,118 @@
+"""What becomes of rare huge rewards.
+
+A penalty of 1,000 on one step in a thousand costs each step 1, with noise of 32 that buries
+rewards of 1. If nothing that the agent saw or did tells where it falls, charging every step its
+mean gives the same values without the noise. Once anything does tell, it is learned where it fell.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from pixelq.arrays import Array
+
+HUGE = 32  # times the typical reward, which is the size that nine in ten stay within
+RARE = 0.02  # of all steps
+# Times the typical reward. So much of a huge one stays in place: if it does have a cause, the
+# network then finds it, and its values become a view that tells.
+KEPT = 8
+UNIT_LIMIT = 8  # times the mean reward, where there are huge ones
+CLEAR_EVIDENCE = 12  # a likelihood-ratio statistic that chance passes one time in 2,000
+CELLS, BLOCK = 8, 2048
+
+
+class Treatment(NamedTuple):
+    """A reward is learned as its size up to `limit`, plus its action's shift, over `unit`."""
+
+    unit: float = 1.0
+    largest: float = 1.0  # in that unit
+    limit: float | None = None
+    shifts: tuple[float, ...] = ()
+
+    def applied(self, rewards: Array, groups: Array) -> Array:
+        if self.limit is None:
+            return rewards
+        shifts = np.take(self.shifts, groups, mode="clip")
+        return np.asarray(rewards.clip(-self.limit, self.limit) + shifts)
+
+
+def huge_ones(rewards: Array) -> tuple[Array, float]:
+    """Which they are, and the typical size."""
+    sizes = abs(rewards)
+    paid = sizes[sizes > 0]
+    typical = (
+        float(np.quantile(paid[:: 1 + len(paid) // 20_000], 0.9, method="lower"))
+        if len(paid)
+        else 0
+    )
+    return sizes > HUGE * typical, typical
+
+
+def treatment_of(rewards: Array, groups: Array, views: Iterable[Array]) -> Treatment:
+    """For rewards with huge ones among them. `groups` numbers each step's action, and each view
+    sorts the steps into cells by something else.
+    """
+    huge, typical = huge_ones(rewards)
+    treatment = Treatment()
+    if huge.mean() < RARE and not any(_tells_where(huge, groups, view) for view in views):
+        limit = max(KEPT * typical, float(abs(rewards[~huge]).max()))
+        excess = rewards - rewards.clip(-limit, limit)
+        treatment = Treatment(limit=limit, shifts=tuple(_shifts(huge, excess, groups).tolist()))
+    largest = float(abs(treatment.applied(rewards, groups)).max())
+    sizes = abs(rewards[rewards != 0]).clip(max=treatment.limit)
+    unit = min(largest, UNIT_LIMIT * float(sizes.mean())) or 1.0
+    return treatment._replace(unit=unit, largest=largest / unit)
+
+
+def _deviance(counts: Array, expected: Array) -> Array:
+    """Poisson's, of each count from what was expected."""
+    ratios = np.divide(counts, expected, np.ones(len(counts)), where=(counts > 0) & (expected > 0))
+    return np.asarray(2 * (counts * np.log(ratios) - counts + expected))
+
+
+def _tells_where(huge: Array, groups: Array, cells: Array) -> bool:
+    """Whether some cell has far more or fewer of them than its steps' actions account for."""
+    rates = np.bincount(groups, huge) / np.maximum(np.bincount(groups), 1)
+    counts, expected, total = (
+        np.bincount(cells, huge),
+        np.bincount(cells, rates[groups]),
+        huge.sum(),
+    )
+    evidence = _deviance(counts, expected) + _deviance(total - counts, total - expected)
+    return bool(evidence.max() > CLEAR_EVIDENCE)
+
+
+def _shifts(huge: Array, excess: Array, groups: Array) -> Array:
+    """Each action's share of the excess: equal ones, unless the evidence says otherwise.
+
+    An action that has never met a huge reward is the likelier to be safe, the more it should have
+    met by now. If that makes it the better one it is played more, which settles the matter.
+    """
+    steps, counts = np.bincount(groups), np.bincount(groups, huge)
+    at_risk = np.where(counts > 0, 1, np.exp(-steps * huge.mean()))
+    shared = at_risk * excess.sum() / (at_risk @ steps)
+    evidence, by_chance = 0.0, 0
+    for sign in filter(np.any, (excess > 0, excess < 0)):
+        counts = np.bincount(groups, sign)
+        evidence += float(_deviance(counts, steps * sign.mean()).sum())
+        by_chance += int(np.count_nonzero(steps)) - 1
+    trust = (1 + np.tanh((evidence - by_chance - CLEAR_EVIDENCE) / 4)) / 2
+    return np.asarray(
+        shared + trust * (np.bincount(groups, excess) / np.maximum(steps, 1) - shared)
+    )
+
+
+def ranks_in_time(values: Array) -> Array:
+    """Cells by how each value stands among those of its time, since values drift in training."""
+    shares = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98])
+    blocks = np.array_split(values, 1 + len(values) // BLOCK)
+    return np.concatenate([np.searchsorted(np.quantile(one, shares), one) for one in blocks])
+
+
+def cells_by_content(frames: Array) -> Array:
+    """Equal frames share a cell."""
+    columns = frames.view(np.uint8)[:, :: 1 + frames[0].nbytes // 256]
+    factors = np.random.default_rng(0).integers(2**32, size=columns.shape[1], dtype=np.uint32)
+    pieces = np.array_split(columns, 1 + len(columns) // BLOCK)
+    return np.concatenate([(one @ factors >> 16) % CELLS for one in pieces]).astype(np.int64)

@@ -1,0 +1,46 @@
+"""Brings what earlier releases stored into today's form."""
+
+from typing import Any
+
+from pixelq.arrays import State
+from pixelq.config.sources import Layer, combine
+from pixelq.games import GAME_IDS
+
+# The settings that each format of run folder brought, with the values that older runs had.
+ADDED: dict[int, Layer] = {
+    2: {"learning.settle": 0, "learning.narrow_boost": False},
+    3: {"network.bins": 0, "learning.gap": 0},
+    4: {"network.memory": False, "env.training_limit": 0},
+}
+
+
+def upgraded_settings(values: Layer, version: int) -> Layer:
+    values = combine(*(added for later, added in ADDED.items() if later > version), values)
+    return values | {"env": with_its_limits_apart(values["env"])} if version < 4 else values
+
+
+def with_its_limits_apart(env: Any) -> Any:
+    """The built-in games' default of 500 was only ever a cut of training episodes."""
+    if isinstance(env, dict) and env.get("id") in [*GAME_IDS] and env.get("episode_limit") == 500:
+        return env | {"episode_limit": 0, "training_limit": 500}
+    return env
+
+
+def upgrade_checkpoint(state: State) -> None:
+    """None stands for what was not stored, which then stays as in a new run."""
+    if state["format"] >= 3:
+        return
+    trainer = state["trainer"]
+    learner, replay = trainer["learner"], trainer["replay"]
+    largest = learner.pop("largest_reward")
+    learner["unit"] = largest or float(learner["updates"] > 0)
+    learner["tensors"]["acting"] = learner["tensors"]["online"]
+    treatment = [largest or 1.0]
+    replay["rewards"] = {
+        "paid": replay["rewards"],
+        "expected": None,
+        "about": [largest, 0, treatment],
+    }
+    replay["random"] = trainer["random"]
+    trainer["explorer"] |= {"held_in_warm_up": None, "counts": None, "random": None}
+    state["settings"] = "{}"
