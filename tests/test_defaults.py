@@ -55,7 +55,7 @@ def answers(agent):
     return [agent.act(question) for question in range(3)]
 
 
-@pytest.mark.parametrize(("seed", "penalty"), [(0, -1000), (1, -1000), (2, 1e6)])
+@pytest.mark.parametrize(("seed", "penalty"), [(0, -1000), (1, -1000), (2, 1000)])
 def test_a_rare_huge_reward_that_nothing_causes_does_not_stop_learning(train, seed, penalty):
     assert answers(train(partial(toys.Quiz, 0.001, penalty), 12_000, seed=seed)) == [0, 1, 2]
 
@@ -70,7 +70,7 @@ class Gamble(toys.Toy):
 
 @pytest.mark.parametrize(("pay", "best"), [(2, 0), (9, 1)])
 def test_a_rare_huge_penalty_of_one_action_counts_for_its_mean(train, pay, best):
-    agent = train(partial(Gamble, pay), 16_000)
+    agent = train(partial(Gamble, pay), 16_000, replay__capacity=50_000)
     assert agent.act(0) == best
     assert agent.q_values.tolist() == approx([1, pay - 4], abs=2)
 

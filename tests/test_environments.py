@@ -140,7 +140,7 @@ def test_pixels_come_from_render(train):
             {},
             r"step\(\) must return",
         ),
-        (type("Mute", (toys.Toy,), {"observe": lambda _: None}), {}, "expected numbers"),
+        (type("Mute", (toys.Bandit,), {"observe": lambda _: None}), {}, "expected numbers"),
         (lambda only=toys.Bandit(): only, {}, "a new environment each time"),  # noqa: B008
         ("toys:Cue-v0", {"pixels": True}, "to be seen.*render_mode"),
         ("toys:Cue-v", {}, "nearest is 'toys:Cue-v0'"),

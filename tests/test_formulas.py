@@ -205,6 +205,13 @@ def test_a_targets_chances_have_the_target_as_their_mean(bins, target):
     assert mean == approx(np.clip(target, -100, 100), rel=1e-3, abs=1e-3)
 
 
+@pytest.mark.parametrize("actions", [1, 3, 40])
+def test_a_dueling_head_adds_each_parts_value_to_its_centred_advantages(actions):
+    head, features = Head(4, actions, dueling=True, bins=0, parts=2), torch.randn(5, 4)
+    value, advantages = (features @ head.weight.T + head.bias).view(10, -1).split([1, actions], 1)
+    torch.testing.assert_close(head(features), value + advantages - advantages.mean(1, True))
+
+
 def test_gaps_are_to_the_best_allowed_action_and_at_most_one():
     q_values, taken = torch.tensor([[0.5, 0.25, 3]] * 3), torch.tensor([1, 1, 2])
     masks = torch.tensor([[True, True, False], [True] * 3, [True] * 3])

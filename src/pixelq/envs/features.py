@@ -55,7 +55,7 @@ class Features(Section):
                 if ((values < 0) | (values >= part.choices)).any():
                     raise PixelqError(f"the observation {observation!r:.60} is outside its space")
             pieces.append(values)
-        row = np.concatenate(pieces, dtype=np.float32)
+        row = np.concatenate(pieces, dtype=np.float32) if pieces[1:] else values.astype(np.float32)
         if not np.isfinite(row).all():
             raise PixelqError(
                 "the observation holds NaN, infinity, or a number too large for float32"

@@ -10,6 +10,7 @@ KNEE, LARGEST_VALUE = 2.0, 100.0
 BLUR = 0.75  # the deviation, in bins, of the Gaussian that a target is spread into
 MARGIN = 3  # bins beyond the largest value, which hold that Gaussian's tail
 PRIOR_SLOPE = 5.0
+MOST_MIXED = 32  # actions, up to which dueling is quicker as one matrix product
 
 
 class Head(nn.Linear):
@@ -21,11 +22,17 @@ class Head(nn.Linear):
     edges: Tensor
     centres: Tensor
     prior: Tensor
+    mixing: Tensor | None
 
     def __init__(self, inputs: int, actions: int, dueling: bool, bins: int, parts: int = 1) -> None:
         super().__init__(inputs, parts * (actions + dueling) * max(bins, 1))
         self.actions, self.dueling, self.bins = actions, dueling, bins
         self._row = (actions + dueling) * max(bins, 1)
+        mixing = None
+        if dueling and not bins and actions <= MOST_MIXED:
+            advantages = torch.eye(actions, device="cpu") - 1 / actions
+            mixing = torch.cat([torch.ones(1, actions, device="cpu"), advantages])
+        self.register_buffer("mixing", mixing, persistent=False)
         if bins:
             self._width = math.asinh(LARGEST_VALUE / KNEE) / (bins / 2 - MARGIN)
             edges = (torch.arange(bins + 1, device="cpu") - bins / 2) * self._width
@@ -42,6 +49,8 @@ class Head(nn.Linear):
         outputs: Tensor = super().forward(features)
         if outputs.shape[1] > self._row:
             outputs = outputs.view(-1, self._row)
+        if self.mixing is not None:
+            return outputs @ self.mixing
         if self.bins:
             outputs = outputs.unflatten(1, (-1, self.bins)) + self.prior
         if self.dueling:

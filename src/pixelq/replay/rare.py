@@ -91,16 +91,14 @@ def _shifts(huge: Array, excess: Array, groups: Array) -> Array:
     """
     steps, counts = np.bincount(groups), np.bincount(groups, huge)
     at_risk = np.where(counts > 0, 1, np.exp(-steps * huge.mean()))
-    shared = at_risk * excess.sum() / (at_risk @ steps)
     evidence, by_chance = 0.0, 0
     for sign in filter(np.any, (excess > 0, excess < 0)):
         counts = np.bincount(groups, sign)
         evidence += float(_deviance(counts, steps * sign.mean()).sum())
         by_chance += int(np.count_nonzero(steps)) - 1
-    trust = (1 + np.tanh((evidence - by_chance - CLEAR_EVIDENCE) / 4)) / 2
-    return np.asarray(
-        shared + trust * (np.bincount(groups, excess) / np.maximum(steps, 1) - shared)
-    )
+    if evidence > by_chance + CLEAR_EVIDENCE:
+        return np.asarray(np.bincount(groups, excess) / np.maximum(steps, 1))
+    return np.asarray(at_risk * excess.sum() / (at_risk @ steps))
 
 
 def ranks_in_time(values: Array) -> Array:

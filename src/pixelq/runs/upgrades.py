@@ -34,7 +34,7 @@ def upgrade_checkpoint(state: State) -> None:
     learner, replay = trainer["learner"], trainer["replay"]
     largest = learner.pop("largest_reward")
     learner["unit"] = largest or float(learner["updates"] > 0)
-    learner["tensors"]["acting"] = learner["tensors"]["online"]
+    learner["tensors"] |= {"acting": learner["tensors"]["online"], "buffer.head.mixing": None}
     treatment = [largest or 1.0]
     replay["rewards"] = {
         "paid": replay["rewards"],
