@@ -27,6 +27,7 @@ from pixelq.envs.actions import Actions
 from pixelq.envs.game import Game
 from pixelq.training.plan import make_plan
 from pixelq.viewing.controls import Controls
+from pixelq.viewing.playing import Match
 
 PICTURE = Box(0, 255, (40, 40), np.uint8)
 
@@ -210,13 +211,51 @@ def test_text_is_left_out_and_the_run_says_so_once(train):
     assert len(said) == 1
 
 
-def test_codes_that_the_trial_never_saw_stay_apart():
-    stream = make_plan(
-        partial(toys.Cue, Box(0, 2**16, (7, 7, 3), int), board), "fast", []
-    ).interface.streams[0]
-    values = [*range(30), *(2**power for power in range(5, 8))], [2**power for power in range(17)]
-    for some in values:
-        assert len({stream(np.full((7, 7, 3), one)).tobytes() for one in some}) == len(some)
+def stream_of(space, show, **settings):
+    return make_plan(partial(toys.Cue, space, show), "fast", [settings]).interface.streams[0]
+
+
+def test_codes_that_the_trial_never_saw_stay_apart_or_are_refused():
+    stream = stream_of(Box(0, 2**16, (7, 7, 3), int), board)
+    values = [*range(-32, 192), 255, *(2**power for power in range(8, 20))]
+    assert len({stream(np.full((7, 7, 3), one)).tobytes() for one in values}) == len(values)
+    for other in (251, 0.5, -33, 1e20):
+        with pytest.raises(PixelqError, match=r"env\.codes=false"):
+            stream(np.full((7, 7, 3), other))
+
+
+@pytest.mark.parametrize(
+    ("space", "values", "settings", "kind"),
+    [
+        (Box(0, 100, (3, 4)), [0, 1, 5], {}, "features"),
+        (Box(0, 1000, (3, 4), int), [0, 1, 5], {}, "features"),
+        (Box(0, 255, (32, 32, 3), np.uint8), [10, 10, 30], {}, "pictures"),
+        (Box(-1, 1, (3, 3), int), [0], {}, "codes"),
+        (Box(-1, 1, (3, 3), int), [0], {"env.codes": False}, "features"),
+        (Box(0, 100, (3, 4)), [0, 1, 5], {"env.codes": True}, "codes"),
+    ],
+)
+def test_counts_and_dark_pictures_are_no_codes(space, values, settings, kind):
+    assert stream_of(space, lambda *_: np.resize(values, space.shape), **settings).kind == kind
+
+
+def test_an_agent_that_took_a_grid_for_features_can_be_started_from(train):
+    game = partial(toys.Cue, Box(0, 255, (7, 7, 3), np.uint8), board)
+    start = train(game, 50, env__codes=False)
+    assert train(game, 50, start_from=start).description.interface == start.description.interface
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+def test_a_helper_thread_changes_no_result_with_several_streams(train):
+    game = partial(toys.Cue, *OBSERVATIONS["picture and numbers"][:2])
+    alone, helped = (train(game, 1500, machine__threads=threads).path for threads in (1, 2))
+    assert alone.read_bytes() == helped.read_bytes()
+
+
+def test_a_registered_game_knows_its_spec(train):
+    knows = type("Knows", (toys.Bandit,), {"outcome": lambda env, _: (len(env.spec.id), True)})
+    gymnasium.register("Knows-v0", knows)
+    assert pixelq.evaluate(train("Knows-v0", 50), episodes=1).returns == [8]
 
 
 class Controller(toys.Cue):
@@ -336,6 +375,21 @@ def test_a_forbidden_action_is_never_played(train, game):
     assert wrapped.description.interface.masked
 
 
+def test_a_mask_by_name_is_read_by_name():
+    actions = Actions.of(Dict(move=Discrete(2), fire=Discrete(2)))
+    (allowed,) = np.flatnonzero(actions.mask({"move": [1, 0], "fire": [0, 1]}))
+    assert actions.for_the_game([allowed]) == {"move": 0, "fire": 1}
+
+
+def test_a_mask_that_comes_late_is_not_ignored(train):
+    class Late(toys.Endless):
+        def info(self):
+            return {"action_mask": [1, 0]} if self.time > 20 else {}
+
+    with pytest.raises(PixelqError, match="no action mask at first"):
+        train(Late)
+
+
 def old_gym_space(name, **fields):
     return type(name, (), fields)()
 
@@ -378,7 +432,7 @@ def test_the_old_gyms_time_limit_is_no_death(cut):
     assert (outcome.terminated, outcome.truncated) == (not cut, cut)
 
 
-class Emulator(toys.Cue):
+class Emulator(toys.PictureCue):
     """As in retro, a process can have only one open."""
 
     is_open = False
@@ -398,6 +452,9 @@ def test_one_emulator_a_process_works_by_default(train):
     assert pixelq.evaluate(agent, episodes=12).mean_return == 1
     with closing(Emulator()) as env:
         assert marks(agent, env) == 1
+    with closing(Match(Emulator, agent, seed=0)) as match:
+        match.refresh(["1"])
+        assert match.ghosts[0].score == 1
 
 
 class Device(toys.PictureCue):
@@ -418,6 +475,8 @@ def test_a_game_that_exists_only_once_works_with_one_copy(cli):
     status, output, _ = cli(*words, "--set=env.count=1", "--set=learning.steps_per_update=10")
     assert (status, "mean return      1 " in output) == (0, True)
     works_everywhere(pixelq.load("run"), "test_any_game:Device")
+    study = {"games": "test_any_game:Device", "steps": 100, "seeds": 2, "episodes": 1}
+    assert not pixelq.study(study | {"settings": {"env.count": 1}}).failures
 
 
 def pace(budget, game="CartPole-v1"):

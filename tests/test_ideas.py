@@ -18,6 +18,7 @@ from test_resume import press_ctrl_c, same_result
 import pixelq
 from pixelq import PixelqError, rules
 from pixelq.runs.folder import RunFolder
+from pixelq.users_code import fingerprint
 
 EXAMPLES = Path(munchausen.__file__).parent
 BINS = {"network__bins": 21, "learning__rewards": "sign"}
@@ -52,6 +53,26 @@ def same_weights(agent, other):
 def test_the_built_in_rules_give_the_same_weights_through_the_hooks(train, env, settings, hooks):
     hooked = train(env, 2500, explore=rules.EpsilonGreedy(), **hooks, **settings)
     assert same_weights(hooked, train(env, 2500, **settings))
+
+
+def test_a_rule_may_change_what_it_reads_in_place(train):
+    def targets(batch):
+        batch.q.sub_(batch.q.amax(-1, keepdim=True)), batch.actions.zero_()
+        return batch.returns.add_(batch.discounts.mul_(batch.next_target_q.amax(-1)))
+
+    assert same_weights(train("CartPole-v1", 1500, targets=targets), train("CartPole-v1", 1500))
+
+
+def test_a_count_of_its_calls_is_no_edit_of_a_function():
+    calls = 0
+
+    def counting():
+        nonlocal calls
+        calls += 1
+
+    before = fingerprint(counting)
+    counting()
+    assert fingerprint(counting) == before
 
 
 def test_double_and_l2_are_their_rules(train):
@@ -123,7 +144,7 @@ def test_the_examples_work_with_masks_memory_bins_and_parts(train, game, setting
 
 def test_memory_goes_with_a_users_encoder(train):
     agent = train(
-        toys.Remember, 12_000, encoder=lambda s: torch.nn.Linear(*s, 8), network__memory=True
+        toys.Remember, 12_000, encoder=lambda s: torch.nn.Linear(*s, 8), network__kind="recurrent"
     )
     assert pixelq.evaluate(agent, episodes=50).mean_return == 1
 
@@ -152,6 +173,7 @@ def test_a_faulty_function_is_named_and_the_run_is_saved(train, hook, message):
     sound = {"targets": my_targets, "loss": my_loss, "explore": boltzmann.explore}
     agent = pixelq.resume("run", env=toys.Masked, **{what: sound[what] for what in hook})
     assert agent.description.steps >= 1500
+    assert " after " in getattr(RunFolder(Path("run")).settings().code, *hook)
 
 
 def test_an_encoder_that_raises_is_named_and_the_run_is_saved(train):

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-# A grid's codes are stored modulo this prime, which keeps powers of two apart as well.
-CODES = 251
+CODES = 256  # that a cell of a grid can hold
 
 # What a checkpoint holds: nested dicts whose leaves are arrays, series or JSON values.
 State = dict[str, Any]

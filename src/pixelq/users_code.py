@@ -1,8 +1,8 @@
 """A user's own functions and classes: importing them by name, and naming them in a run."""
 
+import dis
 import hashlib
 import inspect
-from contextlib import suppress
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
@@ -41,13 +41,23 @@ def _text(code: Any) -> str:
         return _text(type(code)) + _plain(list(getattr(code, "__dict__", {}).values()))
     # Of a class in a notebook, Python knows only the text of each method.
     methods = filter(inspect.isfunction, vars(code).values() if inspect.isclass(code) else ())
-    text = name_of(code) + "".join(map(_text, methods))
-    with suppress(OSError, TypeError):
-        text = inspect.getsource(code)
+    text = _source(code) or name_of(code) + "".join(map(_source, methods))
     if inspect.isfunction(code):
         used = inspect.getclosurevars(code)
-        text += _plain([code.__defaults__, *used.nonlocals.values(), *used.globals.values()])
+        # What it assigns, such as a count of its calls, is no part of the idea.
+        assigned = {one.argval for one in dis.get_instructions(code) if "STORE" in one.opname}
+        read = {**used.nonlocals, **used.globals}
+        text += _plain(
+            [code.__defaults__, *(read[name] for name in sorted(read.keys() - assigned))]
+        )
     return text
+
+
+def _source(code: Any) -> str:
+    try:
+        return inspect.getsource(code)
+    except (OSError, TypeError):
+        return ""
 
 
 def _plain(values: Any) -> str:

@@ -27,6 +27,8 @@ class EnvSettings(Section):
     """Keyword arguments for the environment."""
     pixels: bool = False
     """Learn from `render()` instead of the observations."""
+    codes: bool | Literal["auto"] = "auto"
+    """Whether an array of two or three axes is a grid of codes. `auto` judges by a trial."""
     count: int = Field(default=1, ge=1, le=4096)
     """Copies played at once."""
     episode_limit: Count = 0

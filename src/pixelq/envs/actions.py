@@ -1,9 +1,10 @@
 """Any action space as parts that each have a few choices, and choices as the game's actions."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, groupby
 from math import prod
+from operator import getitem
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -156,8 +157,13 @@ class Actions(Section):
         counts = self.counts
         if allowed is None:
             allowed = np.ones(sum(counts))
-        elif len(counts) > 1:
-            pieces = allowed.values() if isinstance(allowed, Mapping) else allowed
+        elif len(counts) > 1 or isinstance(allowed, Mapping):
+            by_name = isinstance(allowed, Mapping)
+            pieces = (
+                [reduce(getitem, one.path, allowed) for one in self.controls]
+                if by_name
+                else allowed
+            )
             allowed = np.concatenate([np.ravel(piece) for piece in pieces])
         flat = np.asarray(allowed, np.bool_)
         if flat.shape != (sum(counts),):

@@ -34,6 +34,7 @@ SHARED_ARGUMENTS = {
 class AtariSource(Source):
     picture_preset = "atari"
     has_lives = True
+    may_exist_only_once = False
     _copies_get_along = True
 
     @property
@@ -63,9 +64,6 @@ class AtariSource(Source):
 
     def steps_per_second(self, cores: int, count: int) -> float:
         return inf
-
-    def most_evaluation_copies(self, trained_with: int) -> int:
-        return self.evaluation_copies
 
     def making(self, interface: Interface | None = None, shown: bool = False) -> Make:
         pictures = interface.pictures if interface else None

@@ -15,16 +15,14 @@ from pixelq.steps import Step
 
 class BuiltinSource(Source):
     picture_preset = "endless"
-    works_alongside = False
+    evaluation_copies = 128
+    works_alongside = may_exist_only_once = False
 
     def _remove_background(self) -> None:
         self.arguments["background"] = False
 
     def watch_for(self, steps: int, seconds: float = inf) -> None:
         """Their first frames show all there is to know."""
-
-    def most_evaluation_copies(self, trained_with: int) -> int:
-        return 128
 
     def steps_per_second(self, cores: int, count: int) -> float:
         return inf

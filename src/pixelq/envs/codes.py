@@ -9,29 +9,42 @@ from pydantic import model_validator
 
 from pixelq.arrays import CODES, Array
 from pixelq.config.section import Section
-from pixelq.envs.pictures import channels_come_first, read_planes
+from pixelq.envs.pictures import WIDEST_RANGE, channels_come_first, read_planes
 from pixelq.envs.spaces import Part
 from pixelq.errors import PixelqError
 
 SHORTEST_SIDE, LONGEST_SIDE = 3, 32
-LARGEST_SEEN = 32  # a picture's shades soon pass this
+LARGEST_SEEN, LARGEST_SEEN_IN_RGB = 32, 16  # a picture's shades soon pass these
+Wanted = bool | Literal["auto"]
+LOWEST = -32
+# The numbers that have a code: small ones, a byte's largest, and the tiles of 2048.
+KNOWN = np.array([*range(LOWEST, 192), 255, *(2**power for power in range(8, 39))])
 
 
-def is_grid_of_codes(source: Part, space: Space[Any], samples: Sequence[Any]) -> bool:
+def is_grid_of_codes(
+    source: Part, space: Space[Any], samples: Sequence[Any], wanted: Wanted
+) -> bool:
     shape = source.shape
-    if len(shape) not in (2, 3) or not SHORTEST_SIDE <= sorted(shape)[-2] <= LONGEST_SIDE:
+    if len(shape) not in (2, 3) or wanted != "auto":
+        return len(shape) in (2, 3) and bool(wanted)
+    if not SHORTEST_SIDE <= sorted(shape)[-2] <= LONGEST_SIDE:
         return False
     if isinstance(space, spaces.MultiDiscrete):
-        return bool(2 < space.nvec.max() <= CODES)
+        return bool(2 < space.nvec.max() <= 128)
     if not isinstance(space, spaces.Box):
         return False
-    seen = np.unique([source.read(one) for one in samples]).astype(np.float64)
-    if (seen % 1).any() or abs(seen).max() > LARGEST_SEEN:
-        return False
     declared = float(space.high.max()) - float(space.low.min())
+    seen = np.unique([source.read(one) for one in samples]).astype(np.float64)
+    may_be_rgb = declared == 255 and len(shape) == 3 and 3 in (shape[0], shape[2])
+    if (seen % 1).any() or abs(seen).max() > (LARGEST_SEEN_IN_RGB if may_be_rgb else LARGEST_SEEN):
+        return False
     if space.dtype.kind == "f":  # whole values may be only how a measurement starts
-        return len(seen) > 2 and declared <= 255
-    return 1 < declared <= LARGEST_SEEN or bool(np.ptp(seen) > 1)
+        return len(seen) > 2 and (declared <= LARGEST_SEEN or declared == 255)
+    # Other bounds, such as 100 or 1,000, were thought about, and mean counts.
+    says_nothing = declared == 255 or declared >= WIDEST_RANGE
+    return 1 < declared <= LARGEST_SEEN or bool(
+        (says_nothing or declared <= 1) and np.ptp(seen) > 1
+    )
 
 
 class Codes(Section):
@@ -74,12 +87,13 @@ class Codes(Section):
 
     def __call__(self, observation: Any) -> Array:
         cells = read_planes(self.source, observation, self.channels_first)
-        if cells.dtype.kind == "f" and (cells % 1).any():
+        places = KNOWN.searchsorted(cells).clip(max=CODES - 1)
+        if (is_other := KNOWN[places] != cells).any():
             raise PixelqError(
-                "the observation began as a grid of whole numbers, taken for kinds of cell, and "
-                "now holds fractions; give measurements as a Box with one axis"
+                f"the observation was taken for a grid of codes, and holds {cells[is_other][0]}; "
+                "if its numbers are quantities or shades, set env.codes=false"
             )
-        return (cells.transpose(2, 0, 1).astype(np.int64) % CODES).astype(np.uint8, order="C")
+        return np.ascontiguousarray((places + LOWEST).transpose(2, 0, 1), np.uint8)
 
     def shown(self, observation: Any) -> Array:
         return painted(self(observation))

@@ -25,6 +25,7 @@ class Recipe:
     make: Callable[[], Game]
     interface: Interface
     limit: int
+    gives_masks: bool
 
 
 class Copy:
@@ -56,6 +57,10 @@ class Copy:
     def _see(self, outcome: Outcome) -> None:
         """At once, since the next copy may write over the same array."""
         interface = self._recipe.interface
+        if outcome.mask is not None and not self._recipe.gives_masks:
+            raise PixelqError(
+                "it gave no action mask at first and does now; give one from reset on"
+            )
         self.outcome, self.frames = outcome, interface.frames(outcome.observation)
         self.mask = interface.actions.mask(outcome.mask) if interface.masked else None
 

@@ -48,7 +48,12 @@ class Maker:
             if isinstance(self.spec, EnvSpec) and self.spec.additional_wrappers:
                 bare = replace(self.spec, max_episode_steps=None)
                 return gymnasium.make(bare, disable_env_checker=True, **arguments)
-            return self.function(**deepcopy(self.registered_arguments) | dict(arguments))
+            arguments = deepcopy(self.registered_arguments) | dict(arguments)
+            made = self.function(**arguments)
+        if self.spec and hasattr(made, "unwrapped"):  # as its registry would
+            is_new = isinstance(self.spec, EnvSpec)
+            made.unwrapped.spec = replace(self.spec, kwargs=arguments) if is_new else self.spec
+        return made
 
     @property
     def registered_arguments(self) -> dict[str, Any]:

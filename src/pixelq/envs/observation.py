@@ -6,7 +6,7 @@ from typing import Any
 from gymnasium import Space, spaces
 
 from pixelq.config.settings import PictureSettings
-from pixelq.envs.codes import Codes, is_grid_of_codes
+from pixelq.envs.codes import Codes, Wanted, is_grid_of_codes
 from pixelq.envs.features import Features
 from pixelq.envs.pictures import Pictures, is_picture
 from pixelq.envs.spaces import Part, Place, leaves
@@ -32,21 +32,21 @@ def _usable(space: Space[Any], sample: Any) -> list[tuple[Part, Space[Any]]]:
     return [(Part.of(path, leaf, sample), leaf) for path, leaf in unmasked or numeric]
 
 
-def has_grids(space: Space[Any], samples: Sequence[Any]) -> bool:
+def has_grids(space: Space[Any], samples: Sequence[Any], codes: Wanted) -> bool:
     """Pictures, or grids of codes."""
     return any(
-        is_picture(leaf, part.shape) or is_grid_of_codes(part, leaf, samples)
+        is_picture(leaf, part.shape) or is_grid_of_codes(part, leaf, samples, codes)
         for part, leaf in _usable(space, samples[0])
     )
 
 
 def streams_of(
-    space: Space[Any], samples: Sequence[Any], settings: PictureSettings
+    space: Space[Any], samples: Sequence[Any], settings: PictureSettings, codes: Wanted
 ) -> tuple[Stream, ...]:
     streams: list[Stream] = []
     numbers = []
     for part, leaf in _usable(space, samples[0]):
-        if is_grid_of_codes(part, leaf, samples):
+        if is_grid_of_codes(part, leaf, samples, codes):
             streams.append(Codes.of(part))
         elif is_picture(leaf, part.shape):
             streams.append(Pictures.of(part, leaf, samples, settings))
@@ -68,7 +68,7 @@ def refitted(stream: Stream, space: Space[Any], samples: Sequence[Any]) -> Strea
             other = Pictures.of(theirs[0], leaf, samples, stream.settings)
             if other.planes == stream.planes:
                 return other
-    offered = streams_of(space, samples, PictureSettings(size="auto"))
+    offered = streams_of(space, samples, PictureSettings(size="auto"), "auto")
     raise PixelqError(
         f"the agent sees {stream.summary}, and this environment gives another form: "
         + ", ".join(one.summary for one in offered)

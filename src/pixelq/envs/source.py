@@ -67,7 +67,9 @@ class Source:
 
     def interface(self, picture: PictureSettings) -> Interface:
         trial = self.trial
-        streams = streams_of(trial.observation_space, trial.observations, picture)
+        streams = streams_of(
+            trial.observation_space, trial.observations, picture, self.settings.codes
+        )
         return Interface(streams=streams, actions=trial.actions, masked=trial.masked)
 
     def serving(self, agents: Interface) -> Interface:
@@ -101,9 +103,10 @@ class Source:
     def _own_limit(self) -> int:
         return self.trial.own_limit or EPISODE_LIMIT
 
-    def most_evaluation_copies(self, trained_with: int) -> int:
-        """A game that was trained as one copy may not allow a second."""
-        return 1 if trained_with == 1 else self.evaluation_copies
+    @property
+    def may_exist_only_once(self) -> bool:
+        """A game that is trained as one copy may not allow a second."""
+        return self.settings.count == 1
 
     def steps_per_second(self, cores: int, count: int) -> float:
         """That its copies could make if nothing was learned."""
@@ -118,7 +121,7 @@ class Source:
         return self._open(interface, count, cores, limit, shown)
 
     def _open(self, interface: Interface, count: int, cores: int, limit: int, shown: bool) -> Envs:
-        recipe = Recipe(self.making(interface, shown), interface, limit)
+        recipe = Recipe(self.making(interface, shown), interface, limit, self.trial.masked)
         if count > 1 and not self._copies_get_along:
             envs = OutsideEnvs(recipe, count, processes=count)
             envs.try_all_copies()
@@ -132,7 +135,8 @@ class Source:
     def _processes(self, recipe: Recipe, count: int, cores: int, shown: bool) -> int:
         trial, stepping = self.trial, self.settings.stepping
         if shown:  # a pygame game would draw on the one display that the window needs
-            return int("pygame" in sys.modules and not why_it_cannot_move(recipe))
+            apart = "pygame" in sys.modules or stepping == "parallel"
+            return int(apart and not why_it_cannot_move(recipe))
         if stepping == "auto":
             pays = trial.step_seconds > SLOW_STEP_SECONDS and (cores > 1 or trial.waits)
             stepping = "parallel" if pays and not why_it_cannot_move(recipe) else "serial"

@@ -69,7 +69,7 @@ class Worker:
                 "a module of its own, or set env.count=1 and env.stepping='serial'"
             )
         # Unlike the standard library's other ways, loky's does not run the user's script again.
-        context = get_context("fork" if _forks() else "loky")
+        context: Any = multiprocessing.get_context("fork") if _forks() else get_context("loky")
         self._pipe, its_end = context.Pipe()
         arguments = (recipe, self._pipe) if _forks() else (cloudpickle.dumps(recipe), None)
         self._process = context.Process(target=_serve, args=(its_end, numbers, *arguments))

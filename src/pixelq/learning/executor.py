@@ -85,6 +85,7 @@ class OverlappedExecutor(Executor):
 
     def _run(self, batch: Batch) -> Outcome:
         learner = self._learner
+        learner.observe(batch)
         outputs = self._helper.submit(learner.forward, batch)
         try:
             targets = learner.targets(batch, outputs.result)

@@ -70,7 +70,9 @@ class Ideas:
 
         def checked(batch: Values) -> Tensor:
             with _blaming(title):
-                return _one_for_each(rule(batch), batch.returns, title).to(batch.returns.dtype)
+                return _one_for_each(rule(batch.copied()), batch.returns, title).to(
+                    batch.returns.dtype
+                )
 
         return checked
 
@@ -81,7 +83,7 @@ class Ideas:
 
         def checked(predicted: Tensor, targets: Tensor) -> Tensor:
             with _blaming(title):
-                losses = _one_for_each(rule(predicted, targets), predicted, title)
+                losses = _one_for_each(rule(predicted.clone(), targets.clone()), predicted, title)
                 if not losses.requires_grad:
                     raise UsersFailure(f"{title} gave losses that have no gradient in `predicted`")
                 slopes = torch.autograd.grad(losses.sum(), predicted, retain_graph=True)[0]

@@ -53,6 +53,7 @@ class Learner:
         self.unit = 0.0  # of the values, in the learning rewards; 0 until there are any
 
     def update(self, batch: Batch) -> Outcome:
+        self.observe(batch)
         outputs = self.forward(batch)  # Q(s, .)
         targets = self.targets(batch, lambda: outputs)  # y
         outcome = self.loss(batch, outputs, targets)  # L(Q(s, a), y)
@@ -61,10 +62,13 @@ class Learner:
         self.step()
         return outcome
 
+    def observe(self, batch: Batch) -> None:
+        """Keeps up the features' running moments, which all copies of the network read."""
+        for encoder, stacks in zip(self.online.encoders, batch.inputs.stacks, strict=True):
+            encoder.observe(stacks)
+
     def forward(self, batch: Batch) -> Tensor:
         network = self.online
-        for encoder, stacks in zip(network.encoders, batch.inputs.stacks, strict=True):
-            encoder.observe(stacks)
         if network.is_ours:
             return network.forward(batch.inputs)[0]
         try:

@@ -4,13 +4,13 @@ from typing import Any
 
 from pixelq.arrays import State
 from pixelq.config.sources import Layer, combine
-from pixelq.games import GAME_IDS
+from pixelq.games import EPISODE_LIMIT, GAME_IDS
 
 # The settings that each format of run folder brought, with the values that older runs had.
 ADDED: dict[int, Layer] = {
     2: {"learning.settle": 0, "learning.narrow_boost": False},
     3: {"network.bins": 0, "learning.gap": 0},
-    4: {"network.memory": False, "env.training_limit": 0},
+    4: {"network.memory": False, "env.training_limit": 0, "env.codes": False},
 }
 
 
@@ -20,9 +20,10 @@ def upgraded_settings(values: Layer, version: int) -> Layer:
 
 
 def with_its_limits_apart(env: Any) -> Any:
-    """The built-in games' default of 500 was only ever a cut of training episodes."""
-    if isinstance(env, dict) and env.get("id") in [*GAME_IDS] and env.get("episode_limit") == 500:
-        return env | {"episode_limit": 0, "training_limit": 500}
+    """On the built-in games, a short limit was only ever a cut of training episodes."""
+    limit = env.get("episode_limit") if isinstance(env, dict) else None
+    if isinstance(limit, int) and limit < EPISODE_LIMIT and env.get("id") in [*GAME_IDS]:
+        return env | {"episode_limit": 0, "training_limit": limit}
     return env
 
 

@@ -56,11 +56,7 @@ def study(
         from pixelq.studies.cluster import run_on_cluster
 
         dispatch = partial(run_on_cluster, address=ray)
-    begun = folder.begun_with(design)
-    jobs = [
-        job.with_settings(begun.get(job.trial[:2], job.settings))
-        for job in plan_jobs(design, ray is None, code)
-    ]
+    jobs = plan_jobs(design, ray is None, code, folder.begun_with(design))
     planned = {job.trial: job.settings for job in jobs}
     folder.refuse_if_other(design, planned)  # before the lock leaves a file there
 

@@ -20,6 +20,7 @@ from pixelq.training.evaluation import evaluate
 from pixelq.training.plan import Plan, make_plan
 
 SAME_ANYWHERE = {"machine.threads": 1, "machine.device": "cpu"}
+Begun = Mapping[tuple[str, str], Settings]  # by game and arm
 IDEAS = [field.name for field in fields(Ideas)]
 PROCESS_BYTES = 600_000_000  # Python with its libraries loaded
 
@@ -33,11 +34,7 @@ class Job:
     episodes: int
     max_steps: int
     memory: int
-    on_cuda: bool
-
-    def with_settings(self, settings: Settings) -> "Job":
-        own = {"seed": self.trial.seed, "code": self.settings.code}
-        return replace(self, settings=settings.model_copy(update=own))
+    runs_alone: bool
 
 
 @dataclass(frozen=True)
@@ -52,12 +49,15 @@ class Ended:
     failure: str | None
 
 
-def plan_jobs(design: Design, here: bool, code: Mapping[str, Any] | None = None) -> list[Job]:
+def plan_jobs(
+    design: Design, here: bool, code: Mapping[str, Any] | None = None, begun: Begun | None = None
+) -> list[Job]:
     """Checks every arm on every game. `here`: against this machine's memory and devices too.
 
-    `code` has the functions and classes that the design names.
+    `code` has the functions and classes that the design names, and `begun` the settings that some
+    arms keep.
     """
-    code, plans, jobs = code or {}, {}, {}
+    code, begun, plans, jobs = code or {}, begun or {}, {}, {}
     for arm, changes in design.expanded_arms().items():
         given = dotted(design.settings) | changes
         preset = str(given.pop("preset", design.preset))
@@ -74,23 +74,28 @@ def plan_jobs(design: Design, here: bool, code: Mapping[str, Any] | None = None)
                 raise PixelqError(f"the arm {arm!r} on {name}: {error}") from error
             memory = sum(machine.memory_needs(plan.settings, outline).values()) + PROCESS_BYTES
             on_cuda = here and hardware.device_for(plan.settings.machine, outline).type == "cuda"
+            # All would use the first GPU, or the one game that there is.
+            alone = on_cuda or ("env.count" in given and plan.source.may_exist_only_once)
             trial = Trial(name, arm, 0)
             jobs[name, arm] = Job(
-                trial, plan.settings, game, ideas, design.episodes, 0, memory, on_cuda
+                trial, plan.settings, game, ideas, design.episodes, 0, memory, alone
             )
-    _refuse_what_never_has_an_effect(design, plans)
+    _refuse_what_never_has_an_effect(design, plans, {arm for _, arm in begun})
     caps: dict[str, int] = {}  # one for all arms, or their scores would not compare
     for (name, _), plan in plans.items():
         caps[name] = design.max_steps or max(caps.get(name, 0), plan.source.episode_limit)
-    return [
-        replace(jobs[trial[:2]], trial=trial, max_steps=caps[trial.game]).with_settings(
-            jobs[trial[:2]].settings
-        )
-        for trial in design.trials()
-    ]
+    seeded = []
+    for trial in design.trials():
+        job = jobs[trial[:2]]
+        own = {"seed": trial.seed, "code": job.settings.code}
+        settings = begun.get(trial[:2], job.settings).model_copy(update=own)
+        seeded.append(replace(job, trial=trial, settings=settings, max_steps=caps[trial.game]))
+    return seeded
 
 
-def _refuse_what_never_has_an_effect(design: Design, plans: dict[tuple[str, str], Plan]) -> None:
+def _refuse_what_never_has_an_effect(
+    design: Design, plans: dict[tuple[str, str], Plan], begun: set[str]
+) -> None:
     """A setting may be meant for only some of the games, or of the arms that share it."""
     shared = dotted(design.settings).keys() | dotted(design.grid).keys()
     idle = {
@@ -98,7 +103,7 @@ def _refuse_what_never_has_an_effect(design: Design, plans: dict[tuple[str, str]
         for place, plan in plans.items()
     }
     for (_, arm), plan in plans.items():
-        for key, reason in plan.idle.items():
+        for key, reason in () if arm in begun else plan.idle.items():
             if all(
                 key in keys for (_, other), keys in idle.items() if other == arm or key in shared
             ):

@@ -46,8 +46,8 @@ def _serve(pipe: Connection) -> None:
 
 
 def worker_count(jobs: Sequence[Job]) -> int:
-    if any(job.on_cuda for job in jobs):
-        return 1  # they would all use the first GPU
+    if any(job.runs_alone for job in jobs):
+        return 1
     by_cores = machine.cores() // max(job.settings.machine.threads for job in jobs)
     by_memory = machine.available_memory() // max(job.memory for job in jobs)
     return max(1, min(by_cores, by_memory, len(jobs)))

@@ -11,7 +11,7 @@ from typing import Any
 
 from pixelq.agent import Agent
 from pixelq.arrays import State
-from pixelq.config.settings import CodeSettings, Settings
+from pixelq.config.settings import Settings
 from pixelq.config.sources import Layer, combine
 from pixelq.envs.interface import Interface
 from pixelq.envs.source import Source
@@ -119,9 +119,7 @@ def resume(
             raise PixelqError(
                 f"this run is of {stored.env.id}, and resumes only on that; see train --from"
             )
-        code = code_names(game, ideas, stored.code)
-        if _bare_names(code) == _bare_names(stored.code):
-            code = stored.code  # a study's processes may not know the text that was fingerprinted
+        code = code_names(game, ideas, stored.code, resumed=True)
         settings = stored.model_copy(update={"code": code})
         with folder.newest_checkpoint() as state:
             edited = _edits(state, stored, folder) if state else {}
@@ -145,10 +143,6 @@ def resume(
             (folder.path / EVALUATION).unlink(missing_ok=True)
         session.run(folder, callback)
     return _result(folder, env, encoder)
-
-
-def _bare_names(code: CodeSettings) -> list[str]:
-    return [name.partition(" ")[0] for _, name in code]
 
 
 def _edits(state: State, settings: Settings, folder: RunFolder) -> dict[str, object]:

@@ -13,7 +13,7 @@ UPDATE_SECONDS = {False: 1e-3, True: 3e-3}  # on a laptop, by whether there are 
 def fast_defaults(source: Source, chosen: Layer, cores: int) -> Layer:
     """`chosen` is what the user set, and will be laid over these."""
     trial = source.trial
-    grids = has_grids(trial.observation_space, trial.observations)
+    grids = has_grids(trial.observation_space, trial.observations, source.settings.codes)
     _, kind = read_preset(source.picture_preset if grids else "features")
     defaults = combine(read_toml(preset_path(FAST)), kind)
     if "episode_limit" in chosen.get("env", {}):

@@ -11,7 +11,7 @@ from pixelq.learning.ideas import Ideas
 
 # What a checkpoint's weights and replay were made under.
 FIXED = (
-    *("seed", "env.id", "env.pixels", "env.count", "picture.", "network."),
+    *("seed", "env.id", "env.pixels", "env.codes", "env.count", "picture.", "network."),
     *("replay.capacity", "replay.n_step", "replay.sequence", "target.update"),
     *("learning.rewards", "learning.life_loss_ends", "learning.optimiser"),
 )

@@ -126,7 +126,7 @@ def evaluate(
     source, interface = game_for(agent, env, env_args, request.max_steps)
     copies = min(
         request.episodes,
-        source.most_evaluation_copies(agent.description.env.count),
+        1 if source.may_exist_only_once else source.evaluation_copies,
         2 * LARGEST_INPUT // agent.description.input_size,
     )
     cores = machine.cores(request.threads)

@@ -77,7 +77,7 @@ def make_plan(
     users = combine(*layers)
     named, is_stored = users.pop("preset", FAST), users.pop("format", False)
     base, preset_values = read_preset(preset or str(named))
-    known = {"env.id": id_of(env)} | ({} if ideas.encoder is None else {"network.kind": "custom"})
+    known = {"env.id": id_of(env)} | ({} if ideas.encoder is None else _with_an_encoder(users))
     inherited = _inherited(start.description) if start else {}
     chosen = combine({"budget.seconds": DEFAULT_SECONDS}, inherited, preset_values, users, known)
 
@@ -95,6 +95,8 @@ def make_plan(
 
     source.settings = settings.env
     interface = source.interface(settings.picture)
+    if start and _kinds(start.description.interface) != _kinds(interface):
+        interface = source.serving(start.description.interface)  # as that agent learned to see it
     changed = (
         {}
         if is_stored
@@ -114,17 +116,30 @@ def make_plan(
     return plan.noting_changes({key: None for key in dotted(users) if key in changed})
 
 
+def _with_an_encoder(users: Layer) -> Layer:
+    kind = str(dotted(users).get("network.kind", "custom")).strip().lower()
+    if kind not in ("custom", "recurrent"):
+        raise PixelqError("network.kind has no effect with your own encoder; leave it out")
+    return {"network.kind": "custom"} | ({"network.memory": True} if kind == "recurrent" else {})
+
+
 def watch(source: Source, budget: BudgetSettings) -> None:
     """For a time only where the run follows the clock anyway."""
     steps = min(TRIAL_SHARE * budget.steps or LONGEST_TRIAL, LONGEST_TRIAL)
     source.watch_for(int(steps), TRIAL_SHARE * budget.seconds or math.inf)
 
 
+def _kinds(interface: Interface) -> list[str]:
+    return [stream.kind for stream in interface.streams]
+
+
 def _full(layer: Layer) -> Layer:
     return combine(Settings().model_dump(mode="json"), layer)
 
 
-def code_names(env: GameOrMaker, ideas: Ideas, before: CodeSettings) -> CodeSettings:
+def code_names(
+    env: GameOrMaker, ideas: Ideas, before: CodeSettings, resumed: bool = False
+) -> CodeSettings:
     """Refuses to go on without a rule that the settings say was there."""
     for what, name in before:
         if name and what not in (*ideas.given, "env", "encoder"):
@@ -133,9 +148,13 @@ def code_names(env: GameOrMaker, ideas: Ideas, before: CodeSettings) -> CodeSett
                 f"you trust that, name it yourself with --{what} ({what}= in Python)"
             )
     given = ideas.given | ({} if isinstance(env, str) else {"env": env})
-    names = {
-        what: f"{name_of(one)} {fingerprint(imported(one, what))}" for what, one in given.items()
-    }
+    names = {}
+    for what, one in given.items():
+        names[what] = f"{name_of(one)} {fingerprint(imported(one, what))}"
+        if resumed and (earlier := getattr(before, what)):
+            # Not fingerprinted again: a study's processes may not know the text.
+            same = earlier.startswith(f"{name_of(one)} ")
+            names[what] = earlier if same else f"{names[what]} after {earlier}"
     return CodeSettings(**names)
 
 

@@ -85,6 +85,8 @@ class Match:
         if named and own and not is_same_game(named, own):
             raise PixelqError(f"the ghost must be an agent that was trained on {named}")
         ghosts = game_for(agent, game, env_args, MOST_STEPS) if agent else None
+        if ghosts:  # in a process of its own, for a game that allows one emulator in each
+            ghosts[0].settings = ghosts[0].settings.model_copy(update={"stepping": "parallel"})
         arguments = ghosts[0].named_arguments if ghosts else dict(env_args or {})
         source = source_of(
             game, EnvSettings.checked({"args": arguments, "episode_limit": MOST_STEPS})
