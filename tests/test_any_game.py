@@ -3,6 +3,7 @@
 import os
 import random
 import sys
+import time
 import types
 from contextlib import closing
 from functools import partial
@@ -112,6 +113,53 @@ def test_a_missing_or_wrong_method_is_shown_the_right_one(train, changes, messag
         train(type("Mine", (snake.Snake,), changes))
 
 
+SCRIPT = """
+import os, pygame, snake
+pygame.font.init()
+FONT = pygame.font.Font(None, 12)
+
+class Game(snake.Snake):
+    def __init__(self, level):
+        super().__init__()
+    def reset(self):
+        assert os.environ["SDL_VIDEODRIVER"]
+        super().reset()
+    def draw(self):
+        super().draw().blit(FONT.render("hi", False, "white"), (0, 0))
+        return self.screen
+    def close(self):
+        pygame.quit()
+"""
+
+
+def test_a_students_script_trains_and_its_slips_are_named(cli):
+    Path("my-game.py").write_text(SCRIPT)
+    Path("quits.py").write_text("raise SystemExit")
+    assert cli("train", "my-game:Game", "--env-arg=level=1", "--steps=20", "--episodes=0")[0] == 0
+    for name, message in {
+        "my-game:Game": "--env-arg level=VALUE",
+        "my-game": "as my-game:CLASS",
+        "games/mine.py:Game": "name it as mine:Game",
+        "quits:Game": '__name__ == "__main__"',
+    }.items():
+        status, _, errors = cli("train", name)
+        assert (status, message in errors) == (1, True)
+
+
+@pytest.mark.parametrize("stepping", ["serial", "parallel"])
+def test_an_environment_is_not_told_that_there_is_no_screen(train, monkeypatch, stepping):
+    class Shy(toys.Bandit):
+        def observe(self):
+            assert "SDL_VIDEODRIVER" not in os.environ
+            return 0
+
+        def __init__(self):
+            super().__init__([self.observe(), 1])
+
+    monkeypatch.delenv("SDL_VIDEODRIVER", raising=False)
+    assert train(Shy, 50, env__stepping=stepping, env__count=2).description.steps >= 50
+
+
 def test_the_example_snake_trains_by_name_and_is_played_beside_its_ghost(cli, press):  # noqa: F811
     words = "--steps=300", "--set=replay.warmup=200", "--episodes=0"
     status, _, errors = cli("train", "snake:Snake", *words)
@@ -128,16 +176,17 @@ def test_the_example_snake_trains_by_name_and_is_played_beside_its_ghost(cli, pr
     assert heads == [4, 4, 3, 2, 1, 0, 0, 0]
 
 
-def test_keys_come_from_the_actions_names_or_the_games_table():
+def test_keys_come_from_the_actions_names_or_the_games_table(monkeypatch):
     def played(controls, *keys):
         return [controls.next_action(one, (), started=True) for one in keys]
 
     assert played(Controls(["left", "stay", "right"], {}), ["right"], []) == [2, 1]
     assert played(Controls(["up", "down"], {}), ["down"], []) == [1, 1]
     assert played(Controls(["hit", "stick"], {}), ["2"], []) == [1, None]
-    pygame.font.init(), os.environ.setdefault("SDL_VIDEODRIVER", "dummy"), pygame.display.init()
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    pygame.display.init()
     table = Controls("abcd", {(): 0, ("w",): 1, (pygame.K_LEFT,): 2, ("w", " "): 3})
-    pygame.display.quit(), os.environ.pop("SDL_VIDEODRIVER")
+    pygame.display.quit()
     assert played(table, ["w"], ["left"], ["space", "w"], []) == [1, 2, 3, 0]
 
 
@@ -495,3 +544,12 @@ def test_a_slow_game_spends_a_tenth_of_its_seconds_on_the_warm_up_and_learns_oft
     slow = partial(toys.Faulty, pause=0.01)
     _, warmup, steps_per_update = pace({"budget.seconds": 120, "env.count": 1}, slow)
     assert (0 < warmup <= 1200, steps_per_update) == (True, 2)
+
+
+def test_a_pause_between_episodes_counts_towards_a_games_slowness():
+    class Pausing(toys.Cue):
+        def reset(self, **options):
+            time.sleep(0.02 * (random.random() < 0.5))
+            return super().reset(**options)
+
+    assert pace({"budget.seconds": 10, "env.count": 1}, Pausing)[1] < 1000

@@ -14,7 +14,7 @@ def may_name_a_module(name: str | None) -> str | None:
     package = module.partition(".")[0]
     if (
         colon
-        and package.isidentifier()
+        and Path(package).name == package != ""
         and (Path(package).is_dir() or Path(f"{package}.py").exists())
     ):
         sys.path.append(str(Path.cwd()))

@@ -127,10 +127,13 @@ class Actions(Section):
     def summary(self) -> str:
         choices = self.choices
         if len(choices) == 1:
-            combining = f", combining {len(self.counts)} parts" * self.joint
-            return f"{choices[0]:,} action{'s' * (choices[0] > 1)}{combining}"
-        sizes = "{} to {}" if min(choices) < max(choices) else "{}"
-        return f"{len(choices)} parts of {sizes.format(min(choices), max(choices))} choices"
+            counted = f"{choices[0]:,} action{'s' * (choices[0] > 1)}"
+            counted += f", combining {len(self.counts)} parts" * self.joint
+        else:
+            sizes = "{} to {}" if min(choices) < max(choices) else "{}"
+            counted = f"{len(choices)} parts of {sizes.format(min(choices), max(choices))} choices"
+        is_cut = any("float" in control.dtype for control in self.controls)
+        return counted + ", at even levels of a continuous range" * is_cut
 
     def entries(self, chosen: Sequence[int]) -> list[float]:
         if self.joint:

@@ -73,7 +73,7 @@ class Copy:
             if not isinstance(stream, Features):
                 return np.ascontiguousarray(stream.shown(self.outcome.observation))
         raise PixelqError(
-            "to be seen, an environment that observes no picture must have render_mode='rgb_array'"
+            "to be seen, a game must draw or observe a picture, or have render_mode='rgb_array'"
         )
 
 

@@ -1,7 +1,6 @@
 """One copy of a user's game, behind the same calls whichever interface it was written for."""
 
 import inspect
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from math import isfinite
@@ -15,8 +14,6 @@ from pixelq.envs.observation import MASK
 from pixelq.envs.plain import PlainGame
 from pixelq.envs.spaces import modern
 from pixelq.errors import EnvironmentFailure, GameHung, PixelqError, describe
-
-NO_SCREEN = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
 
 
 class Outcome(NamedTuple):
@@ -44,18 +41,6 @@ def blaming_the_environment() -> Iterator[None]:
         raise EnvironmentFailure(message) from error
     except (Exception, SystemExit) as error:  # pygame games exit when their window closes
         raise EnvironmentFailure(f"the environment raised {describe(error)}") from error
-
-
-@contextmanager
-def off_screen() -> Iterator[None]:
-    """A pygame display that is set up inside this opens no window, and needs no screen."""
-    ours = NO_SCREEN.keys() - os.environ.keys()
-    os.environ.update({name: NO_SCREEN[name] for name in ours})
-    try:
-        yield
-    finally:
-        for name in ours:
-            os.environ.pop(name, None)
 
 
 def takes(function: Callable[..., Any], name: str) -> bool:

@@ -1,23 +1,31 @@
 """From what a user named to a function that makes the game, and the arguments that it takes."""
 
 import inspect
+import os
 import sys
+import threading
+import warnings
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from pydantic import TypeAdapter, ValidationError
 
-from pixelq.envs.game import off_screen, takes
+from pixelq.envs.game import takes
+from pixelq.envs.plain import off_screen
 from pixelq.errors import PixelqError, describe, require_extra, unknown
 from pixelq.games import GAME_IDS
 
 EnvMaker = Callable[..., Any]
+SLOW_IMPORT_SECONDS = 8
 # The modules that register well-known games, by the start of their ids.
 REGISTRARS = {
     ("minigrid-", "babyai-"): "minigrid",
@@ -44,7 +52,8 @@ class Maker:
 
     def __call__(self, arguments: Mapping[str, Any]) -> Any:
         """A registered game comes without its time limit, which the copies keep themselves."""
-        with off_screen():
+        is_plain = hasattr(self.function, "draw") and not hasattr(self.function, "unwrapped")
+        with off_screen() if is_plain else nullcontext():
             if isinstance(self.spec, EnvSpec) and self.spec.additional_wrappers:
                 bare = replace(self.spec, max_episode_steps=None)
                 return gymnasium.make(bare, disable_env_checker=True, **arguments)
@@ -82,6 +91,17 @@ class Maker:
                 except ValidationError:
                     if kind is bool:  # any word would count as true
                         raise PixelqError(f"{name} = {value!r}: should be true or false") from None
+        given = typed.keys() | self.registered_arguments.keys()
+        for name, one in parameters.items():
+            is_gathering = one.kind in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
+            if (
+                one.default is one.empty
+                and not is_gathering
+                and name not in {*given, "render_mode"}
+            ):
+                raise PixelqError(
+                    f"the game needs its argument {name!r}: --env-arg {name}=VALUE (env_args= in Python)"
+                )
         return typed
 
 
@@ -96,11 +116,7 @@ def _expected(parameter: inspect.Parameter | None) -> Any:
 
 def find(env_id: str) -> Maker:
     module, _, name = GAME_IDS.get(env_id, env_id).rpartition(":")
-    try:
-        with off_screen():  # a pygame script sets up its display as it is imported
-            imported = import_module(module) if module else None
-    except Exception as error:
-        raise PixelqError(f"cannot import {module!r} for {env_id}: {describe(error)}") from error
+    imported = _imported(module, env_id) if module else None
     if callable(named := getattr(imported, name, None)):
         return Maker(named)
     if name not in gymnasium.registry:
@@ -123,14 +139,36 @@ def find(env_id: str) -> Maker:
         raise PixelqError(f"cannot import {env_id}: {describe(error)}") from error
 
 
+def _imported(module: str, env_id: str) -> ModuleType:
+    guard = 'put the loop that plays it under `if __name__ == "__main__":`'
+    note = f"still importing {module!r}; if that is playing the game, {guard}"
+    reminder = threading.Timer(SLOW_IMPORT_SECONDS, warnings.warn, [note])
+    reminder.start()
+    try:
+        with off_screen():  # a pygame script sets up its display as it is imported
+            return import_module(module)
+    except SystemExit:
+        raise PixelqError(f"{module!r} exits as it is imported; {guard}") from None
+    except Exception as error:
+        is_path = module.endswith(".py") or Path(module).name != module
+        hint = f"; from its folder, name it as {Path(module).stem}:{env_id.rpartition(':')[2]}"
+        raise PixelqError(
+            f"cannot import {module!r} for {env_id}: {describe(error)}{hint * is_path}"
+        ) from error
+    finally:
+        reminder.cancel()
+
+
 def _old_gym_registry() -> Mapping[str, Any]:
     registry = getattr(sys.modules.get("gym.envs.registration"), "registry", {})
     return getattr(registry, "env_specs", registry)
 
 
 def _not_found(env_id: str, module: str, name: str, imported: object) -> PixelqError:
-    if name.endswith(".py"):
-        stem = name.removesuffix(".py")
+    stem = name.removesuffix(".py")
+    files = [one for one in (stem, stem.lower()) if os.path.isfile(f"{one}.py")]  # noqa: PTH113
+    if name.endswith(".py") or (files and not module):
+        stem = files[0] if files else stem
         return PixelqError(f"name your game as {stem}:CLASS, or as {stem}:ID if it registers one")
     for starts, registrar in REGISTRARS.items():
         if name.lower().startswith(starts) and registrar not in sys.modules:

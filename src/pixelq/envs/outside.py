@@ -40,7 +40,7 @@ class OutsideEnvs(Envs):
             self.close()
             raise EnvironmentFailure(
                 f"a second copy of the game failed to open: {error}. If only one can be open at "
-                "a time, set env.count=1"
+                "a time, use --set env.count=1"
             ) from error
 
     def send(self, actions: Array) -> None:

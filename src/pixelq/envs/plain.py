@@ -1,6 +1,10 @@
 """A plain class with `actions`, `reset`, `step` and `draw`, as a Gymnasium environment."""
 
 import inspect
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import gymnasium
@@ -18,7 +22,39 @@ RIGHT = {
     "step": "def step(self, action): return reward, done",
     "draw": "def draw(self): return a pygame Surface or an array",
 }
+NO_SCREEN = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
 Info = dict[str, Any]
+
+
+@contextmanager
+def off_screen() -> Iterator[None]:
+    """A pygame display that is set up inside this opens no window, and needs no screen.
+
+    Not for Gymnasium's environments: highway-env, for one, then draws nothing.
+    """
+    ours = [name for name in NO_SCREEN if name not in os.environ]
+    os.environ.update({name: NO_SCREEN[name] for name in ours})
+    try:
+        yield
+    finally:
+        for name in ours:
+            os.environ.pop(name, None)
+
+
+@contextmanager
+def _pygame_kept_alive() -> Iterator[None]:
+    """Later copies still need the fonts and the display that their module set up."""
+    modules: list[Any] = [
+        sys.modules[one] for one in ("pygame", "pygame.display") if one in sys.modules
+    ]
+    quits = [module.quit for module in modules]
+    for module in modules:
+        module.quit = lambda: None
+    try:
+        yield
+    finally:
+        for module, original in zip(modules, quits, strict=True):
+            module.quit = original
 
 
 class PlainGame(gymnasium.Env[Array, Any]):
@@ -39,13 +75,14 @@ class PlainGame(gymnasium.Env[Array, Any]):
         self.metadata = {"render_fps": getattr(game, "fps", FRAMES_PER_SECOND)}
         self.action_space = Discrete(len(game.actions))
         self.action_masks = getattr(game, "action_masks", None)
-        game.reset()
-        picture = self._picture()
+        with off_screen():
+            picture, _ = self.reset()
         kind = np.float64 if picture.dtype.kind == "f" else np.int64
         self.observation_space = Box(0, 1 if picture.dtype == bool else 255, picture.shape, kind)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
-        self.game.reset()
+        with off_screen():
+            self.game.reset()
         return self._picture(), self._info()
 
     def step(self, action: int) -> tuple[Array, Any, bool, bool, Info]:
@@ -63,7 +100,8 @@ class PlainGame(gymnasium.Env[Array, Any]):
         return picture if picture.shape[2:] == (3,) and picture.dtype == np.uint8 else None
 
     def close(self) -> None:
-        getattr(self.game, "close", lambda: None)()
+        with _pygame_kept_alive(), suppress(SystemExit):
+            getattr(self.game, "close", lambda: None)()
 
     def get_action_meanings(self) -> list[str]:
         return [str(getattr(action, "name", action)) for action in self.game.actions]

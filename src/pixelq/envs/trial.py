@@ -51,6 +51,15 @@ def _random_play(game: Game, actions: Actions, seed: int) -> Iterator[Outcome]:
             outcome = game.reset(None) if ended else game.step(actions.for_the_game(chosen))
 
 
+def _timed(play: Iterator[Outcome], times: list[tuple[float, float]]) -> Iterator[Outcome]:
+    """Notes each step's wall time and processor time."""
+    while True:
+        wall, work = time.perf_counter(), time.process_time()
+        outcome = next(play)
+        times.append((time.perf_counter() - wall, time.process_time() - work))
+        yield outcome
+
+
 def _made(make: Make, seed: int) -> Game:
     with Randomness(seed):
         return make()
@@ -60,12 +69,10 @@ def try_out(make: Make, steps: int = 0, seconds: float = inf) -> Trial:
     """Pictures and grids are watched for longer, up to `steps` and `seconds`: things come late."""
     with blaming_the_environment(), callers_randomness_kept(), closing(_made(make, 0)) as game:
         actions = Actions.of(game.action_space)
-        play = _random_play(game, actions, 0)
-        observations, masked, times = [], False, []
-        for _ in range(TRIAL_STEPS + 1):
-            started = time.perf_counter(), time.process_time()
-            outcome = next(play)
-            times.append((time.perf_counter() - started[0], time.process_time() - started[1]))
+        times: list[tuple[float, float]] = []
+        play = _timed(_random_play(game, actions, 0), times)
+        observations, masked = [], False
+        for outcome in islice(play, TRIAL_STEPS + 1):
             observations.append(deepcopy(outcome.observation))
             masked |= outcome.mask is not None
         space = game.observation_space
@@ -78,17 +85,18 @@ def try_out(make: Make, steps: int = 0, seconds: float = inf) -> Trial:
                     break
                 observation = next(play).observation
                 observations += [deepcopy(observation)] if is_kept else []
-        wall, work = np.sum(times[1:], 0)
+        # A mean, since resets and pauses count; less the slowest step, which may have loaded things.
+        wall, work = np.mean(sorted(times[1:])[:-1], 0)
         return Trial(
             space,
             actions,
             observations,
             masked,
-            step_seconds=float(np.median(times[1:], 0)[0]),
+            step_seconds=float(wall),
             waits=bool(work < wall / 4),
             own_limit=getattr(game.attribute("spec"), "max_episode_steps", None),
             frames_per_second=_frames_per_second(game),
-            action_names=[str(name).lower() for name in _offered(game, "get_action_meanings")],
+            action_names=_action_names(game),
             keys=dict(_offered(game, "get_keys_to_action")),
         )
 
@@ -96,6 +104,11 @@ def try_out(make: Make, steps: int = 0, seconds: float = inf) -> Trial:
 def _frames_per_second(game: Game) -> float:
     metadata = game.attribute("metadata") or {}
     return float(metadata.get("render_fps") or metadata.get("video.frames_per_second") or 30)
+
+
+def _action_names(game: Game) -> list[str]:
+    members = getattr(game.attribute("actions"), "__members__", ())  # an enum, as in MiniGrid
+    return [str(name).lower() for name in _offered(game, "get_action_meanings") or members]
 
 
 def _offered(game: Game, method: str) -> Any:

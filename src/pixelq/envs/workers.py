@@ -15,7 +15,7 @@ import psutil
 from loky.backend import get_context
 
 from pixelq.envs.copies import Copies, Recipe
-from pixelq.envs.game import blaming_the_environment, off_screen
+from pixelq.envs.game import blaming_the_environment
 from pixelq.errors import EnvironmentFailure, PixelqError, describe
 
 CLOSING_SECONDS = 3
@@ -113,7 +113,7 @@ def _serve(
         torch.set_num_threads(1)  # as its own data loaders do after a fork
     copies = None
     reply: tuple[Any, str | None]
-    with suppress(EOFError, ConnectionError), off_screen():
+    with suppress(EOFError, ConnectionError):
         while request := pipe.recv():
             try:
                 with blaming_the_environment():

@@ -84,7 +84,7 @@ class Monitor:
             self._only_picture = None
             warnings.warn(
                 f"the picture has not changed in {steps} steps, so the agent has nothing to learn "
-                "from it; check the environment's observations or render()",
+                "from it; check what the game draws, observes or renders",
                 stacklevel=1,
             )
 

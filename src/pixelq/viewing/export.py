@@ -82,7 +82,8 @@ def export(agent: Agent | StrPath, path: StrPath) -> None:
     others = {name: example for name, example in others.items() if example.numel()}
     names = [f"frames.{one.name}" for one in streams] if len(streams) > 1 else ["frames"]
     batch = torch.export.Dim("batch")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists operators that it lacks
+    for name in ("torch.onnx", "onnxscript", "onnx_ir"):  # they list what they pass over
+        logging.getLogger(name).setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(

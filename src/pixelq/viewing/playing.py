@@ -24,7 +24,7 @@ from pixelq.viewing.dashboard import BRIGHT, CHOSEN, beside_a_panel, write
 from pixelq.viewing.playback import action_names, score_after
 
 PAUSE_AFTER_DEATH = 0.4  # seconds, so that a last frantic press starts no new round
-GHOST_OPACITY = 0.45
+GHOST_OPACITY = 0.35
 MOST_STEPS, MOST_LEGEND_LINES = 10**9, 7
 
 
