@@ -56,7 +56,7 @@ class Features(Section):
                     raise PixelqError(f"the observation {observation!r:.60} is outside its space")
             pieces.append(values)
         row = np.concatenate(pieces, dtype=np.float32) if pieces[1:] else values.astype(np.float32)
-        if not np.isfinite(row).all():
+        if np.count_nonzero(np.isfinite(row)) < len(row):
             raise PixelqError(
                 "the observation holds NaN, infinity, or a number too large for float32"
             )

@@ -15,6 +15,9 @@ from pixelq.envs.plain import PlainGame
 from pixelq.envs.spaces import modern
 from pixelq.errors import EnvironmentFailure, GameHung, PixelqError, describe
 
+# Built once, since they are checked at every step.
+NUMBER, SEQUENCE = (int, float, np.number), (tuple, list)
+
 
 class Outcome(NamedTuple):
     observation: Any
@@ -49,7 +52,7 @@ def takes(function: Callable[..., Any], name: str) -> bool:
 
 
 def mask_in(observation: Any) -> Any:
-    return observation.get(MASK) if isinstance(observation, Mapping) else None
+    return observation.get(MASK) if isinstance(observation, dict) else None
 
 
 class Game:
@@ -92,7 +95,7 @@ class Game:
         if seed is not None and not self._takes_seed and callable(self.attribute("seed")):
             self.attribute("seed")(seed)
         given = self.env.reset(seed=seed) if self._takes_seed else self.env.reset()
-        with_info = isinstance(given, tuple | list) and len(given) == 2
+        with_info = isinstance(given, SEQUENCE) and len(given) == 2
         with_info = with_info and isinstance(given[1], dict) and not self._ends_in_dict(given[1])
         observation, info = given if with_info else (given, {})
         return self._outcome(observation, 0, False, False, info)
@@ -105,7 +108,7 @@ class Game:
 
     def step(self, action: Any) -> Outcome:
         given = self.env.step(action)
-        size = len(given) if isinstance(given, tuple | list) else 0
+        size = len(given) if isinstance(given, SEQUENCE) else 0
         if size == 4 and isinstance(info := given[3] or {}, dict):
             cut = bool(given[2] and info.get("TimeLimit.truncated"))
             return self._outcome(given[0], given[1], given[2] and not cut, cut, info)
@@ -127,9 +130,7 @@ class Game:
             _as_float(reward),
             bool(terminated),
             bool(truncated and not terminated),
-            float(score)
-            if isinstance(score, int | float | np.number) and isfinite(score)
-            else np.nan,
+            float(score) if isinstance(score, NUMBER) and isfinite(score) else np.nan,
             mask,
             info.get("life_lost") is True,
         )
@@ -156,7 +157,7 @@ class Game:
 
 def _as_float(reward: Any) -> float:
     try:
-        number = float(reward if isinstance(reward, int | float) else np.asarray(reward).item())
+        number = float(reward if isinstance(reward, NUMBER) else np.asarray(reward).item())
     except (TypeError, ValueError):
         raise PixelqError(f"the reward must be one number, not {reward!r:.60}") from None
     if not isfinite(number):

@@ -100,7 +100,8 @@ class Maker:
                 and name not in {*given, "render_mode"}
             ):
                 raise PixelqError(
-                    f"the game needs its argument {name!r}: --env-arg {name}=VALUE (env_args= in Python)"
+                    f"the game needs its argument {name!r}: "
+                    f"--env-arg {name}=VALUE (env_args= in Python)"
                 )
         return typed
 

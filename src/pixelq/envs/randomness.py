@@ -44,16 +44,15 @@ class Randomness:
         self._python = self._unused = generator.getstate()
         self._next_if_unused, self._is_new = generator.random(), True
         self._numpy = np.random.MT19937(numpy)
-        self._torch: Any = None
+        self._torch, self._torch_state = _torch_generator(), None
 
     def __enter__(self) -> None:
         random.setstate(self._python)
         _numpy.set_bit_generator(self._numpy)
-        if torch := _torch_generator():
-            if self._torch is None:
-                torch.manual_seed(self._torch_seed)
-            else:
-                torch.set_state(self._torch)
+        if self._torch_state is not None:
+            self._torch.set_state(self._torch_state)
+        elif self._torch:
+            self._torch.manual_seed(self._torch_seed)
 
     def __exit__(self, *_: object) -> None:
         # Reading the state takes as long as a quick game's step, and most games never draw from it.
@@ -65,8 +64,8 @@ class Randomness:
         ):
             state = random.getstate()
             self._python, self._is_new = self._unused if state == self._unused else state, False
-        if torch := _torch_generator():
-            self._torch = torch.get_state()
+        if self._torch:
+            self._torch_state = self._torch.get_state()
 
 
 def part_ways(game: object, seed: int) -> None:

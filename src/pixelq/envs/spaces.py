@@ -43,7 +43,7 @@ def modern(space: Any) -> Any:
 
 def as_array(shown: Any) -> Array:
     """A pygame Surface gives a copy in RGB, since the next copy of a game may draw on it too."""
-    if not hasattr(shown, "get_masks"):
+    if isinstance(shown, np.ndarray) or not hasattr(shown, "get_masks"):
         return np.asarray(shown)
     import pygame
 

@@ -85,7 +85,7 @@ def try_out(make: Make, steps: int = 0, seconds: float = inf) -> Trial:
                     break
                 observation = next(play).observation
                 observations += [deepcopy(observation)] if is_kept else []
-        # A mean, since resets and pauses count; less the slowest step, which may have loaded things.
+        # A mean, since resets and pauses count; less the slowest step, which may load things.
         wall, work = np.mean(sorted(times[1:])[:-1], 0)
         return Trial(
             space,

@@ -98,5 +98,5 @@ class Actor:
             self.choice.values[:] = rows[np.arange(len(rows)), actions].reshape(-1, parts).sum(1)
         else:
             actions = rows.argmax(1)
-        self.choice = self.choice._replace(actions=actions.reshape(-1, parts))
+        self.choice = Choice(actions.reshape(-1, parts), *self.choice[1:])
         return self.choice.actions

@@ -13,6 +13,8 @@ STILL_GAIN = 0.2
 
 class Dense(nn.Linear):
     def forward(self, values: Tensor) -> Tensor:
+        if values.dtype == torch.float32:
+            return functional.linear(values, self.weight, self.bias)
         return functional.linear(values, self.weight.to(values.dtype), self.bias.to(values.dtype))
 
 
@@ -115,8 +117,8 @@ class Standardise(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         quantities = rows[:, self.quantity_columns] if self.one_hot_width else rows
         if self.enabled:
-            deviation = (self.variance.sqrt() + 1e-30).float()
-            quantities = ((quantities - self.mean) / deviation).clamp(-10, 10)
+            deviation = self.variance.sqrt().add_(1e-30).float()
+            quantities = (quantities - self.mean).div_(deviation).clamp_(-10, 10)
         if not self.one_hot_width:
             return quantities
         hot = rows[:, self.choice_columns].long() + self.choice_offsets

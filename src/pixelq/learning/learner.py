@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -76,12 +75,16 @@ class Learner:
         finally:
             network.eval()
 
-    @torch.no_grad()
     def targets(self, batch: Batch, outputs: Callable[[], Tensor]) -> Tensor:
+        with torch.inference_mode():  # quicker than no_grad, but the loss needs a plain tensor
+            targets = self._targets(batch, outputs)
+        return targets.clone()
+
+    def _targets(self, batch: Batch, outputs: Callable[[], Tensor]) -> Tensor:
         """The mean of its parts' targets is an action's (Seyde and others, 2023)."""
 
-        @cache
-        def find(network: QNetwork, later: bool) -> Tensor:
+        def find(name: str, later: bool) -> Tensor:
+            network = self._networks.get(name, self.online)
             inputs = batch.next_inputs if later else batch.inputs
             raw = outputs() if network is self.online and not later else network(inputs)[0]
             q_values: Tensor = objective.masked(network.head.values(raw.detach()), inputs.masks)
@@ -93,7 +96,7 @@ class Learner:
             batch.actions,
             self._for_each_part(batch.returns),
             self._for_each_part(batch.discounts),
-            lambda name, later: find(self._networks.get(name, self.online), later),
+            find,
         )
         targets = self._targets_rule(values)
         if self._settings.gap:

@@ -53,7 +53,7 @@ class QNetwork(nn.Module):
         pieces = [encoder(one) for encoder, one in zip(self.encoders, inputs.stacks, strict=True)]
         if self.layout.past_actions:
             pieces.append(inputs.past_actions)
-        pieces = [piece.to(self.precision) for piece in pieces]
+        pieces = [one if one.dtype == self.precision else one.to(self.precision) for one in pieces]
         values = torch.cat(pieces, 1) if len(pieces) > 1 else pieces[0]
         values, memories = self.norm(self.first(values).float()).relu(), inputs.memories
         if self.memory is not None:

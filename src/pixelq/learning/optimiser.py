@@ -7,6 +7,7 @@ used: it is slow to import, and on a small network its bookkeeping costs more th
 from collections.abc import Sequence
 from itertools import accumulate
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,18 +40,18 @@ def rate_in_effect(settings: LearningSettings, scheduled: float, count: int) -> 
 class Basis:
     """Tracks the eigenvectors of a layer's gradient covariance over its inputs."""
 
-    def __init__(self, mean: Tensor, square: Tensor, precision: torch.dtype) -> None:
-        self._mean, self._square = mean, square
+    def __init__(self, mean: Tensor, square: Tensor, work: Tensor, precision: torch.dtype) -> None:
+        self._mean, self._square, self._work = mean, square, work
         self._gradient = torch.zeros_like(mean, dtype=precision)
         self.vectors = torch.eye(mean.shape[1], device=mean.device)
         self.covariance = torch.zeros_like(self.vectors)
         self.rounded = self.vectors.to(precision, copy=True)
 
-    def rotated(self, gradient: Tensor) -> Tensor:
-        return self._gradient.copy_(gradient.flatten(1)) @ self.rounded
+    def rotate(self, gradient: Tensor) -> None:
+        self._work.copy_(self._gradient.copy_(gradient.flatten(1)) @ self.rounded)
 
-    def unrotated(self, direction: Tensor) -> Tensor:
-        return direction.to(self.rounded.dtype) @ self.rounded.T
+    def rotate_back(self) -> None:
+        self._work.copy_(self._work.to(self.rounded.dtype) @ self.rounded.T)
 
     def adapt(self, count: int) -> None:
         if count % COVARIANCE_EVERY == 0 or count < RAMP:
@@ -103,7 +104,9 @@ class Optimiser:
             split_like(self._mean, parameters), split_like(self._square, parameters), strict=True
         )
         self._bases = {
-            index: Basis(mean.flatten(1), square.flatten(1), precision)
+            index: Basis(
+                mean.flatten(1), square.flatten(1), self._pieces[index].flatten(1), precision
+            )
             for index, (mean, square) in enumerate(moments)
             if self._rotates and mean.ndim > 1 and mean[0].numel() <= WIDEST_ROTATION
         }
@@ -113,9 +116,8 @@ class Optimiser:
         settings, count, (first, second) = self._settings, self.count, self._betas
         rate, unbias = rate_in_effect(settings, scheduled_rate, count), (1 - second**count) ** 0.5
         kept = 1 - rate * settings.weight_decay * calm(settings, count)
-        self.scalars.copy_(
-            torch.tensor([EPSILON * unbias, kept, -rate * unbias / (1 - first**count)])
-        )
+        scalars = EPSILON * unbias, kept, -rate * unbias / (1 - first**count)
+        self.scalars.copy_(torch.from_numpy(np.array(scalars, np.float32)))
 
     def find_step(self, gradients: Sequence[Tensor], indices: range) -> None:
         """Nearly all of the work, for these parameters, with the weights untouched.
@@ -124,7 +126,10 @@ class Optimiser:
         """
         for index in indices:
             basis, piece, gradient = self._bases.get(index), self._pieces[index], gradients[index]
-            piece.copy_(basis.rotated(gradient).view_as(piece) if basis else gradient)
+            if basis:
+                basis.rotate(gradient)
+            else:
+                piece.copy_(gradient)
 
         span = slice(self._offsets[indices.start], self._offsets[indices.stop])
         mean, square, work = self._mean[span], self._square[span], self._work[span]
@@ -134,8 +139,7 @@ class Optimiser:
         torch.div(mean, torch.sqrt(square, out=work).add_(self._epsilon), out=work)
 
         for index in self._bases.keys() & indices:
-            piece = self._pieces[index].flatten(1)
-            piece.copy_(self._bases[index].unrotated(piece))
+            self._bases[index].rotate_back()
         for index in self._boosts.keys() & indices:
             self._pieces[index].mul_(self._boosts[index])
 
