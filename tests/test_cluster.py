@@ -1,5 +1,6 @@
 import os
 import socket
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -44,13 +45,16 @@ def test_a_cluster_that_loses_a_node_gives_the_local_results(cluster):
             assert saved <= 2, "more runs at once than there are cores"
             cluster.remove_node(*cluster.worker_nodes, allow_graceful=False)
 
-    remote = pixelq.study(
-        write(STUDY), "ray", ray=cluster.address, callback=kill_a_node_once_both_work
-    )
+    study = tomllib.loads(STUDY)
+    study["settings"] |= {
+        "loss": lambda predicted, targets: (predicted - targets).abs(),
+        "targets": "pixelq.rules:double_targets",
+    }
+    remote = pixelq.study(study, "ray", ray=cluster.address, callback=kill_a_node_once_both_work)
     assert not cluster.worker_nodes
     assert not remote.failures
 
-    local = pixelq.study("s.toml", "local")
+    local = pixelq.study(study, "local")
     assert len(local.runs) == 3
     assert [run | {"seconds": 0} for run in remote.runs] == [
         run | {"seconds": 0} for run in local.runs

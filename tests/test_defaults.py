@@ -11,6 +11,7 @@ import textwrap
 from functools import partial
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -138,6 +139,12 @@ def test_evaluation_has_the_cap_of_the_training(train):
     assert pixelq.evaluate(train("flappy", 50), episodes=1).max_steps == 10_000
 
 
+def test_the_cap_that_is_reported_is_the_one_that_held(train):
+    agent = train(lambda: gymnasium.make("Endless-v0", max_episode_steps=5), 50)
+    result = pixelq.evaluate(agent, episodes=1, max_steps=9)
+    assert (result.returns, result.max_steps) == ([5], 5)
+
+
 def test_a_report_says_which_game_each_result_is_of(train):
     train("flappy", 100, out="run")
     text = Page(pixelq.report("run", env="pixelcopter")).text
@@ -219,6 +226,13 @@ def test_normal_initial_weights_leave_a_users_encoder_alone(train):
 def test_a_setting_that_has_no_effect_is_refused(cli, pairs):
     status, _, errors = cli("train", "flappy", *(f"--set={pair}" for pair in pairs.split()))
     assert (status, f"{pairs.partition('=')[0]} has no effect" in errors) == (1, True)
+
+
+def test_a_runs_own_file_may_list_such_settings_but_no_more_may_be_added(train):
+    train("flappy", 10, out="run", preset="chuchro-gupta", exploration__schedule="linear")
+    train("flappy", 10, config="run/settings.toml")
+    with pytest.raises(PixelqError, match="channels has no effect"):
+        train("flappy", 10, config="run/settings.toml", network__channels=3)
 
 
 def test_a_study_refuses_a_setting_only_if_it_has_no_effect_anywhere():

@@ -8,10 +8,12 @@ import sys
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 import pytest
 import safetensors
 import safetensors.torch
 import torch
+import toys
 
 import pixelq
 from pixelq import PixelqError
@@ -59,6 +61,15 @@ def test_a_format_2_agent_plays_as_it_did(name):
         agent.act(observation, info.get("action_mask"))
         assert [q for q in agent.q_values if q > -1e30] == pytest.approx(q_values, abs=1e-4)
         observation, *_, info = env.step(time % 2)
+
+
+def test_a_format_3_agent_with_streams_and_parts_plays_as_it_did():
+    agent, env = pixelq.load(STORED.parent / "format-4/cockpit.safetensors"), toys.Cockpit()
+    observation, _ = env.reset(seed=0)
+    for action, values in json.loads((STORED.parent / "format-4/expected.json").read_text()):
+        assert agent.act(observation).tolist() == action
+        assert agent.q_values.max(1).tolist() == pytest.approx(values, abs=1e-3)
+        observation, *_ = env.step(np.array(action))
 
 
 def test_a_study_of_an_earlier_release_grows_with_the_settings_that_it_began_with():

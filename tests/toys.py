@@ -229,3 +229,19 @@ class Level(Toy):
 
 SHARED = np.random.default_rng()
 gymnasium.register("Level-v0", Level)
+
+
+class Cockpit(Toy):
+    """A picture, a grid of codes and a number, and an action with three parts."""
+
+    observation_space = gymnasium.spaces.Dict(
+        screen=Box(0, 255, (8, 12), np.uint8), map=Box(0, 9, (3, 3), int), fuel=Box(0, 1)
+    )
+    action_space = gymnasium.spaces.MultiDiscrete([5, 2, 4])
+
+    def observe(self):
+        screen, grid = np.full((8, 12), 200 * self.cue), np.full((3, 3), self.time)
+        return {"screen": screen, "map": grid, "fuel": [self.time / 4]}
+
+    def outcome(self, action):
+        return int(action[1] == self.cue), self.time == 4

@@ -98,7 +98,9 @@ class Source:
         """As set, or the game's own, or one that keeps an endless episode from hanging."""
         registered = getattr(self.maker.spec, "max_episode_steps", None)
         limits = (self.settings.episode_limit, self._limit_argument, registered)
-        return next((one for one in limits if one and one > 0), 0) or self._own_limit()
+        limit = next((one for one in limits if one and one > 0), 0) or self._own_limit()
+        # One that a function wrapped around the game can only be shortened.
+        return limit if self.maker.spec else min(limit, self.trial.own_limit or limit)
 
     def _own_limit(self) -> int:
         return self.trial.own_limit or EPISODE_LIMIT

@@ -1,7 +1,7 @@
 """Works out, and checks, everything about a run before anything is written."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from pixelq.training.defaults import fast_defaults
 from pixelq.training.effects import changed_keys, idle_settings
 from pixelq.users_code import fingerprint, imported, name_of
 
+NEEDED_FIRST = ("env", "picture", "budget", "machine")
 LONGEST_TRIAL, TRIAL_SHARE = 1000, 0.03  # in steps, and of the budget
 
 
@@ -29,9 +30,8 @@ class Plan:
     source: Source
     interface: Interface
     ideas: Ideas
-    idle: dict[str, str] = field(
-        default_factory=dict
-    )  # what the user changed to no effect, and why
+    # The settings that the user changed to no effect, each with the reason.
+    idle: dict[str, str] = field(default_factory=dict)
 
     @property
     def description(self) -> Description:
@@ -45,7 +45,7 @@ class Plan:
     def outline(self) -> QNetwork:
         return self.description.network_outline(self.ideas.encoder)
 
-    def noting_changes(self, keys: Mapping[str, object]) -> "Plan":
+    def noting_changes(self, keys: Iterable[str]) -> "Plan":
         idle = idle_settings(self.settings, self.source, self.interface, self.ideas)
         return replace(self, idle={key: idle[key] for key in keys if key in idle})
 
@@ -75,33 +75,27 @@ def make_plan(
     then the user's, which may name the preset. `here`: it must fit this machine too.
     """
     users = combine(*layers)
-    named, is_stored = users.pop("preset", FAST), users.pop("format", False)
+    named, _ = users.pop("preset", FAST), users.pop("format", None)
     base, preset_values = read_preset(preset or str(named))
     known = {"env.id": id_of(env)} | ({} if ideas.encoder is None else _with_an_encoder(users))
     inherited = _inherited(start.description) if start else {}
     chosen = combine({"budget.seconds": DEFAULT_SECONDS}, inherited, preset_values, users, known)
 
     # The game must be tried before its defaults can be laid underneath.
-    firsts: Layer = {
-        name: chosen[name] for name in ("env", "picture", "budget", "machine") if name in chosen
-    }
+    firsts: Layer = {name: chosen[name] for name in NEEDED_FIRST if name in chosen}
     early = Settings.checked(combine({"env.count": 16}, firsts))
     source = source_of(env, early.env, early.picture.remove_background)
     watch(source, early.budget)
-    defaults = (
-        fast_defaults(source, chosen, machine.cores(early.machine.threads)) if base == FAST else {}
-    )
+    cores = machine.cores(early.machine.threads)
+    defaults = fast_defaults(source, chosen, cores) if base == FAST else {}
     settings = Settings.checked(combine(defaults, chosen))
 
     source.settings = settings.env
     interface = source.interface(settings.picture)
     if start and _kinds(start.description.interface) != _kinds(interface):
         interface = source.serving(start.description.interface)  # as that agent learned to see it
-    changed = (
-        {}
-        if is_stored
-        else changed_keys(_full(combine(defaults, inherited, preset_values)), settings)
-    )
+    stored = [layer for layer in layers if "format" in layer]  # a run's file lists every setting
+    changed = changed_keys(_full(combine(defaults, inherited, preset_values, *stored)), settings)
     colour = bool(interface.pictures and interface.pictures.in_colour)
     resolved = {
         "picture": settings.picture.model_copy(update={"colour": colour}),
@@ -113,7 +107,7 @@ def make_plan(
         plan.check_machine()
     if start:
         _check_fit(start, plan)
-    return plan.noting_changes({key: None for key in dotted(users) if key in changed})
+    return plan.noting_changes(key for key in dotted(users) if key in changed)
 
 
 def _with_an_encoder(users: Layer) -> Layer:

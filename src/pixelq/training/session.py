@@ -150,17 +150,15 @@ class Session:
 
     def _resume_hint(self, folder: RunFolder) -> str:
         env_id, path = self._plan.settings.env.id, str(folder.path)
-        again = (
-            {"env": env_id or None} if ":" in env_id or not env_id else {}
-        ) | self._plan.ideas.given
+        again = {"env": env_id or None} if ":" in env_id or not env_id else {}
+        again |= self._plan.ideas.given
         if all(isinstance(name, str) for name in again.values()):
             words = ["pixelq", "resume", f"./{path}" if path.startswith("-") else path]
             words += [word for what, name in again.items() for word in (f"--{what}", str(name))]
             command = shlex.join(words)
         else:
-            command = (
-                f"pixelq.resume({', '.join([repr(path), *(f'{what}=...' for what in again)])})"
-            )
+            arguments = [repr(path), *(f"{what}=..." for what in again)]
+            command = f"pixelq.resume({', '.join(arguments)})"
         return f"The run is saved; to go on: {command}"
 
     def _save(self, folder: RunFolder) -> None:
