@@ -14,7 +14,8 @@ from pixelq.errors import PixelqError, UsersFailure
 def main() -> None:
     warnings.showwarning = lambda message, *_, **__: typer.echo(f"warning: {message}", err=True)
     log = logging.getLogger("pixelq")
-    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.addHandler(handler := logging.StreamHandler())
+    log.propagate = False
     log.setLevel(logging.INFO)
     try:
         app()
@@ -23,3 +24,5 @@ def main() -> None:
             traceback.print_exception(error.its_own_error)
         typer.echo(f"error: {error}", err=True)
         sys.exit(1)
+    finally:
+        log.removeHandler(handler)

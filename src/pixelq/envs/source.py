@@ -8,7 +8,7 @@ from typing import Any
 from pixelq.config.settings import EnvSettings, PictureSettings
 from pixelq.envs.actions import Actions
 from pixelq.envs.copies import Recipe
-from pixelq.envs.game import Game, takes
+from pixelq.envs.game import Game, blaming_the_environment, takes
 from pixelq.envs.interface import Envs, Interface
 from pixelq.envs.naming import Maker
 from pixelq.envs.observation import refitted, streams_of
@@ -70,7 +70,10 @@ class Source:
         streams = streams_of(
             trial.observation_space, trial.observations, picture, self.settings.codes
         )
-        return Interface(streams=streams, actions=trial.actions, masked=trial.masked)
+        interface = Interface(streams=streams, actions=trial.actions, masked=trial.masked)
+        with blaming_the_environment():  # before a run's folder is made
+            interface.frames(trial.observations[0])
+        return interface
 
     def serving(self, agents: Interface) -> Interface:
         """An agent's interface, once it is seen to fit this game."""

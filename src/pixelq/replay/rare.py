@@ -58,7 +58,7 @@ def treatment_of(rewards: Array, groups: Array, views: Iterable[Array]) -> Treat
     if huge.mean() < RARE and not any(_tells_where(huge, groups, view) for view in views):
         limit = max(KEPT * typical, float(abs(rewards[~huge]).max()))
         excess = rewards - rewards.clip(-limit, limit)
-        treatment = Treatment(limit=limit, shifts=tuple(_shifts(huge, excess, groups).tolist()))
+        treatment = Treatment(limit=limit, shifts=tuple(_shifts(excess, groups).tolist()))
     largest = float(abs(treatment.applied(rewards, groups)).max())
     sizes = abs(rewards[rewards != 0]).clip(max=treatment.limit)
     unit = min(largest, UNIT_LIMIT * float(sizes.mean())) or 1.0
@@ -83,14 +83,15 @@ def _tells_where(huge: Array, groups: Array, cells: Array) -> bool:
     return bool(evidence.max() > CLEAR_EVIDENCE)
 
 
-def _shifts(huge: Array, excess: Array, groups: Array) -> Array:
+def _shifts(excess: Array, groups: Array) -> Array:
     """Each action's share of the excess: equal ones, unless the evidence says otherwise.
 
-    An action that has never met a huge reward is the likelier to be safe, the more it should have
-    met by now. If that makes it the better one it is played more, which settles the matter.
+    An action that has never met a huge penalty is the likelier to be safe, the more it should have
+    met by now; one that has missed every jackpot still gets its share. If either makes it look best
+    it is played more, which settles the matter.
     """
-    steps, counts = np.bincount(groups), np.bincount(groups, huge)
-    at_risk = np.where(counts > 0, 1, np.exp(-steps * huge.mean()))
+    steps, hurts = np.bincount(groups), excess < 0
+    at_risk = np.where(np.bincount(groups, hurts) > 0, 1, np.exp(-steps * hurts.mean()))
     evidence, by_chance = 0.0, 0
     for sign in filter(np.any, (excess > 0, excess < 0)):
         counts = np.bincount(groups, sign)
@@ -98,7 +99,7 @@ def _shifts(huge: Array, excess: Array, groups: Array) -> Array:
         by_chance += int(np.count_nonzero(steps)) - 1
     if evidence > by_chance + CLEAR_EVIDENCE:
         return np.asarray(np.bincount(groups, excess) / np.maximum(steps, 1))
-    return np.asarray(at_risk * excess.sum() / (at_risk @ steps))
+    return np.asarray(excess.clip(0).mean() + at_risk * excess[hurts].sum() / (at_risk @ steps))
 
 
 def ranks_in_time(values: Array) -> Array:
