@@ -1,7 +1,6 @@
 """Default settings give the right result, and say what they did."""
 
 import json
-import multiprocessing
 import os
 import random
 import signal
@@ -316,7 +315,7 @@ def test_the_memory_check_counts_the_values_of_many_actions(monkeypatch):
         make_plan(many, "fast", [{"learning.batch": 2048}])
 
 
-@pytest.mark.parametrize("method", sorted({*multiprocessing.get_all_start_methods()} - {"fork"}))
+@pytest.mark.parametrize("method", ["spawn"] + ["forkserver"] * (sys.platform != "win32"))
 def test_a_script_with_no_main_guard_trains_where_workers_are_not_forked(method):
     script = f"""
         import multiprocessing, os, random, threading, time
