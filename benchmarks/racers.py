@@ -40,7 +40,7 @@ def open_racer(name, task, seed, threads):
                 "acting": [(trainer.actor, "choose see")],
                 "replay": [(replay, "sample reprioritise add")],
                 "network": [(executor, "update")],
-                "optimiser": [(executor.learner.optimiser, "find_step take_step adapt")],
+                "optimiser": [(executor.learner.optimiser, "step adapt")],
             },
         )
 

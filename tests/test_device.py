@@ -80,7 +80,7 @@ def test_one_recorded_update_can_stand_for_all_as_a_cuda_graph_would(variant):
         else:
             graph = make_fx(lambda *leaves: recorded.update(tree_unflatten(leaves, form)))(*tensors)  # noqa: B023
         for learner in (eager, recorded):
-            learner.optimiser.adapt(range(len(learner.parameters)))
+            learner.optimiser.adapt()
     torch.testing.assert_close(recorded.average.state_dict(), eager.average.state_dict())
 
 

@@ -130,9 +130,8 @@ def descend(optimiser, gradient_of, steps, weight_decay=0.0):
     ours = Optimiser(weights, [weights.view(4, 6)], settings, torch.float32)
     for count in range(1, steps + 1):
         ours.prepare(0.02 * (1 - count / steps))
-        ours.find_step([gradient_of(weights.view(4, 6))], range(1))
-        ours.take_step()
-        ours.adapt(range(1))
+        ours.step([gradient_of(weights.view(4, 6))])
+        ours.adapt()
     return weights.view(4, 6)
 
 
@@ -144,9 +143,7 @@ def test_settling_and_the_narrow_boost_scale_the_step_as_stated():
     for _ in range(16):
         before = weights.clone()
         ours.prepare(0.01)
-        for index in range(2):  # a steady gradient gives steps of 1
-            ours.find_step([*map(torch.ones_like, parameters)], range(index, index + 1))
-        ours.take_step()
+        ours.step([*map(torch.ones_like, parameters)])  # a steady gradient gives steps of 1
     halved = before * (1 - 0.005 * 0.25) - 0.005 * torch.tensor([4.0] * 48 + [1.0] * 6)
     torch.testing.assert_close(weights, halved)
 
@@ -177,9 +174,8 @@ def test_no_step_of_soap_is_huge_however_sparse_the_gradients(seed):
     for _ in range(12):
         before, gradient = weights.clone(), torch.randn(4, 6, generator=random)
         ours.prepare(1)
-        ours.find_step([gradient * (gradient > 0.5)], range(1))
-        ours.take_step()
-        ours.adapt(range(1))
+        ours.step([gradient * (gradient > 0.5)])
+        ours.adapt()
         assert (weights - before).abs().max() < 3
 
 

@@ -85,6 +85,7 @@ class Agent:
 
     def __init__(self, description: Description, network: QNetwork) -> None:
         self.description, self.network = description, network
+        network.fuse()
         # What the user passed to `train` or `load`. A file alone never gets code imported.
         self.env: GameOrMaker | None = None
         self.path: Path | None = None  # the file that it came from

@@ -18,9 +18,9 @@ State = dict[str, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, **options: Any) -> Function:
     """Compile on first use, and keep the machine code on disk for the next process."""
-    jit = partial(numba.njit, function, nogil=True, error_model="numpy")
+    jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
     try:
         return cast(Function, jit(cache=True))
     except RuntimeError:  # neither the install nor the home folder can be written

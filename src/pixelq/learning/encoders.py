@@ -12,6 +12,8 @@ from pixelq.arrays import CODES
 from pixelq.config.settings import NetworkSettings
 from pixelq.errors import PixelqError, UsersFailure, describe
 from pixelq.learning.centring import Centring
+from pixelq.learning.fused import tiles
+from pixelq.learning.fused.product import LANES
 from pixelq.learning.layers import (
     Conv,
     Magnitude,
@@ -48,7 +50,7 @@ class Encoder(nn.Module):
     width: int  # of its output
     is_light = True  # its operations are too short for PyTorch's threads, or for a GPU
     is_ours = True  # so it has no modes, draws no random numbers, and works in any precision
-    precision = torch.float32
+    precision, is_fused = torch.float32, False
 
     def observe(self, stacks: Tensor) -> None:
         """Called with every training batch."""
@@ -100,7 +102,15 @@ class PictureEncoder(GridEncoder):
         super().__init__()
         self._settings, self.is_light = settings, settings.encoder in LIGHT
         self.layers = nn.Sequential(*_picture_layers(settings, stream))
+        by_tiles = stream.tile > 1 and settings.kind in ("centred", "rows")
+        self._can_be_fused = by_tiles and settings.channels % LANES == 0
         self._finish(settings, stream, layout)
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        if self.is_fused and self._can_be_fused:
+            first, *_, last = self.layers
+            return tiles.encode(stacks, first, self.centring or last)
+        return super().forward(stacks)
 
     def maps(self, stacks: Tensor) -> Tensor:
         maps: Tensor = self.layers(stacks.to(self.precision).permute(0, 3, 1, 2))

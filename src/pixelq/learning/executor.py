@@ -1,7 +1,7 @@
 """Runs the learner on the hardware: in order or, with the same result, on two threads."""
 
-from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor
 from pixelq.arrays import Array
 from pixelq.learning import hardware
 from pixelq.learning.learner import Learner, Outcome
+from pixelq.learning.network import Outputs
 from pixelq.replay.layout import Batch, Draw, Inputs
 
 
@@ -52,14 +53,15 @@ class Executor:
 
     def update(self, draw: Draw, tick: Tick) -> Update:
         batch = hardware.placed(draw.batch, self._device)
-        self.learner.prepare(*tick, draw.unit, draw.largest)
-        loss, predicted, targets = (one.detach().cpu().numpy() for one in self._run(batch))
+        outcome = self._run(batch, tick, draw)
+        loss, predicted, targets = (one.detach().cpu().numpy() for one in outcome)
         figures = np.stack([predicted, abs(predicted - targets)])
         return Update(float(loss), *figures.reshape(2, len(draw.batch.weights), -1).mean(2))
 
-    def _run(self, batch: Batch) -> Outcome:
+    def _run(self, batch: Batch, tick: Tick, draw: Draw) -> Outcome:
+        self._learner.prepare(*tick, draw.unit, draw.largest)
         outcome = self._learner.update(batch)
-        self._learner.optimiser.adapt(range(len(self._learner.parameters)))
+        self._learner.optimiser.adapt()
         return outcome
 
     def _finish(self) -> None:
@@ -70,49 +72,46 @@ class Executor:
 
 
 class OverlappedExecutor(Executor):
-    """A helper goes forwards while this thread finds the targets. `update` then returns, and the
-    games, the actor and replay have this thread while the helper goes backwards. Whichever is free
-    finds each layer's step.
+    """A helper goes forwards, backwards and takes the step. This thread meanwhile plays, draws the
+    next batch and finds its targets. They meet once an update, for the loss.
     """
 
     def __init__(self, learner: Learner, device: torch.device) -> None:
         super().__init__(learner, device)
         self._helper = ThreadPoolExecutor(1, "pixelq-learner")
-        self._steps: list[tuple[range, Future[None]]] = []
-        sizes = [parameter.numel() for parameter in learner.parameters]
-        largest = int(np.argmax(sizes))
-        spans = range(largest, largest + 1), range(largest), range(largest + 1, len(sizes))
-        self._spans = [span for span in spans if span]
+        self._learning: Future[None] | None = None
 
-    def _run(self, batch: Batch) -> Outcome:
+    def _run(self, batch: Batch, tick: Tick, draw: Draw) -> Outcome:
         learner = self._learner
+        prepare = partial(learner.prepare, *tick, draw.unit, draw.largest)
+        if target_changes := tick.copy_to_target or draw.unit != learner.unit:
+            self._finish()
+            prepare()
+
+        def forward() -> Outputs:
+            if not target_changes:
+                self._finish()
+                prepare()
+            return learner.forward(batch)
+
         learner.observe(batch)
-        outputs = self._helper.submit(learner.forward, batch)
+        outputs = self._helper.submit(forward)
         try:
             targets = learner.targets(batch, outputs.result)
         finally:
             outputs.exception()
         outcome = learner.loss(batch, outputs.result(), targets)
-        self._gradients: Future[Sequence[Tensor]] = self._helper.submit(
-            learner.gradients, outcome.loss
-        )
-        self._steps = [(span, self._helper.submit(self._find_step, span)) for span in self._spans]
+        self._learning = self._helper.submit(self._learn, outcome.loss)
         return outcome
 
-    def _find_step(self, span: range) -> None:
-        self._learner.optimiser.find_step(self._gradients.result(), span)
-        self._learner.optimiser.adapt(span)
+    def _learn(self, loss: Tensor) -> None:
+        self._learner.descend(loss)
+        self._learner.optimiser.adapt()
 
     def _finish(self) -> None:
-        if steps := self._steps:
-            self._steps = []
-            self._gradients.result()
-            for span, queued in reversed(steps):
-                if queued.cancel():
-                    self._find_step(span)
-                else:
-                    queued.result()
-            self._learner.step()
+        learning, self._learning = self._learning, None
+        if learning:
+            learning.result()
 
     def close(self) -> None:
         self._helper.shutdown()

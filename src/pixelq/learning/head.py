@@ -47,7 +47,9 @@ class Head(nn.Linear):
             self.register_buffer("prior", -PRIOR_SLOPE * middles.cosh().log(), persistent=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        outputs: Tensor = super().forward(features)
+        return self.arranged(super().forward(features))
+
+    def arranged(self, outputs: Tensor) -> Tensor:
         if outputs.shape[1] > self._row:
             outputs = outputs.view(-1, self._row)
         if self.mixing is not None:

@@ -1,6 +1,6 @@
 """The one learner: forward, objective, backward, step. Every variant is an option of its update."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from copy import deepcopy
 from typing import NamedTuple
 
@@ -56,9 +56,7 @@ class Learner:
         outputs = self.forward(batch)  # Q(s, .)
         targets = self.targets(batch, lambda: outputs)  # y
         outcome = self.loss(batch, outputs, targets)  # L(Q(s, a), y)
-        gradients = self.gradients(outcome.loss)
-        self.optimiser.find_step(gradients, range(len(gradients)))
-        self.step()
+        self.descend(outcome.loss)
         return outcome
 
     def observe(self, batch: Batch) -> None:
@@ -86,7 +84,9 @@ class Learner:
         def find(name: str, later: bool) -> Tensor:
             network = self._networks.get(name, self.online)
             inputs = batch.next_inputs if later else batch.inputs
-            found = outputs() if network is self.online and not later else network(inputs)
+            # The online network may still be taking its last step until `outputs` returns.
+            found = outputs() if network is self.online else None
+            found = network(inputs) if later or found is None else found
             q_values = objective.masked(network.q_values(found), inputs.masks).flatten(0, 1)
             if later and batch.next_rows is not None:
                 q_values = q_values[batch.next_rows]
@@ -120,11 +120,8 @@ class Learner:
         loss = sum(self.online.side_losses(outputs, batch.inputs), loss)
         return Outcome(loss, predicted.detach(), targets)
 
-    def gradients(self, loss: Tensor) -> Sequence[Tensor]:
-        return torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-
-    def step(self) -> None:
-        self.optimiser.take_step()
+    def descend(self, loss: Tensor) -> None:
+        self.optimiser.step(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
         self._weights["average"].lerp_(self._weights["online"], self._average_share)
 
     def _for_each_part(self, values: Tensor) -> Tensor:

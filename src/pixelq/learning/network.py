@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pixelq.config.settings import NetworkSettings
 from pixelq.learning.encoders import CustomEncoder, Encoder, make_encoders, tiled
+from pixelq.learning.fused import dense
 from pixelq.learning.head import Head
 from pixelq.learning.layers import Dense
 from pixelq.replay.layout import Inputs, Layout, StreamLayout
@@ -43,6 +44,7 @@ class QNetwork(nn.Module):
         for number, encoder in enumerate(self.encoders):
             self.add_module(f"encoder_{number}" if number else "encoder", encoder)
         self.precision = torch.float32  # of the encoders and the first dense layer
+        self.is_fused = False
         past_actions = settings.past_actions * layout.parts * layout.widest
         self.first = Dense(sum(one.width for one in self.encoders) + past_actions, first_width)
         self.norm = nn.LayerNorm(first_width) if settings.layer_norm else nn.Identity()
@@ -60,6 +62,9 @@ class QNetwork(nn.Module):
         pieces = [*vectors, inputs.past_actions] if self.layout.past_actions else vectors
         pieces = [one if one.dtype == self.precision else one.to(self.precision) for one in pieces]
         values = torch.cat(pieces, 1) if len(pieces) > 1 else pieces[0]
+        if self.is_fused and self.memory is None:
+            numbers = dense.through(values, [self.first, *self.hidden, self.head], self.norm)
+            return Outputs(self.head.arranged(numbers), None, vectors)
         values, memories = self.norm(self.first(values).float()).relu(), inputs.memories
         if self.memory is not None:
             recalled = []
@@ -96,9 +101,15 @@ class QNetwork(nn.Module):
     def compute_in(self, precision: torch.dtype) -> None:
         """Features alone are too few to gain by it."""
         if self.has_grids and self.is_ours:
-            self.precision = precision
+            self.precision = torch.float32 if self.is_fused else precision
             for encoder in self.encoders:
                 encoder.precision = precision
+
+    def fuse(self, wanted: bool = True) -> None:
+        """Use compiled loops for the light layers, which then run only on the CPU, in float32."""
+        self.is_fused = wanted and self.is_light
+        for encoder in self.encoders:
+            encoder.is_fused = self.is_fused
 
     def _initialise_normally(self) -> None:
         theirs = {

@@ -5,7 +5,6 @@ used: it is slow to import, and on a small network its bookkeeping costs more th
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy as np
 import torch
@@ -17,6 +16,7 @@ EPSILON = 1e-8
 WIDEST_ROTATION = 1024  # the cost grows with the square of a layer's inputs
 COVARIANCE_EVERY, COVARIANCE_RATE = 4, 0.02
 BASIS_EVERY = 40
+FEWEST_HALVED = 1_000_000  # multiplications, from which bfloat16 repays its overhead
 UNBOOSTED_INPUTS = 768
 RAMP = 20  # updates over which the first basis settles and the rate rises
 
@@ -40,22 +40,19 @@ def rate_in_effect(settings: LearningSettings, scheduled: float, count: int) -> 
 class Basis:
     """Tracks the eigenvectors of a layer's gradient covariance over its inputs."""
 
-    def __init__(self, mean: Tensor, square: Tensor, work: Tensor, precision: torch.dtype) -> None:
-        self._mean, self._square, self._work = mean, square, work
-        self._gradient = torch.zeros_like(mean, dtype=precision)
+    def __init__(self, mean: Tensor, square: Tensor, precision: torch.dtype) -> None:
+        self._mean, self._square = mean, square
+        if mean.numel() * mean.shape[1] < FEWEST_HALVED:
+            precision = torch.float32
+        self.gradient = torch.zeros_like(mean, dtype=precision)
         self.vectors = torch.eye(mean.shape[1], device=mean.device)
         self.covariance = torch.zeros_like(self.vectors)
         self.rounded = self.vectors.to(precision, copy=True)
-
-    def rotate(self, gradient: Tensor) -> None:
-        self._work.copy_(self._gradient.copy_(gradient.flatten(1)) @ self.rounded)
-
-    def rotate_back(self) -> None:
-        self._work.copy_(self._work.to(self.rounded.dtype) @ self.rounded.T)
+        self.back = self.rounded.T
 
     def adapt(self, count: int) -> None:
         if count % COVARIANCE_EVERY == 0 or count < RAMP:
-            self.covariance.lerp_((self._gradient.T @ self._gradient).float(), COVARIANCE_RATE)
+            self.covariance.lerp_((self.gradient.T @ self.gradient).float(), COVARIANCE_RATE)
         if count % BASIS_EVERY == 0 or count in (1, 4, 10, RAMP):
             self._refresh()
 
@@ -75,8 +72,8 @@ class Basis:
 
 
 class Optimiser:
-    """`find_step` and `take_step` are the same tensor operations in every update. What changes
-    from one update to the next is left to `prepare`, before them, and `adapt`, after them.
+    """`step` is the same tensor operations in every update. What changes from one update to the
+    next is left to `prepare`, before it, and `adapt`, after it.
     """
 
     def __init__(
@@ -99,17 +96,21 @@ class Optimiser:
         self._betas = (0.9, 0.97 if self._rotates else 0.999)
         self._mean, self._square, self._work = (torch.zeros_like(weights) for _ in range(3))
         self._pieces = split_like(self._work, parameters)
-        self._offsets = [0, *accumulate(piece.numel() for piece in self._pieces)]
         moments = zip(
             split_like(self._mean, parameters), split_like(self._square, parameters), strict=True
         )
         self._bases = {
-            index: Basis(
-                mean.flatten(1), square.flatten(1), self._pieces[index].flatten(1), precision
-            )
+            index: Basis(mean.flatten(1), square.flatten(1), precision)
             for index, (mean, square) in enumerate(moments)
             if self._rotates and mean.ndim > 1 and mean[0].numel() <= WIDEST_ROTATION
         }
+        # Lists, since each call into PyTorch gives up the interpreter and may wait to get it back.
+        self._inlets = [
+            self._bases[index].gradient.view_as(piece) if index in self._bases else piece
+            for index, piece in enumerate(self._pieces)
+        ]
+        self._rotated = [self._pieces[index].flatten(1) for index in self._bases]
+        self._rounded = [torch.zeros_like(basis.gradient) for basis in self._bases.values()]
 
     def prepare(self, scheduled_rate: float) -> None:
         self.count += 1
@@ -119,38 +120,30 @@ class Optimiser:
         scalars = EPSILON * unbias, kept, -rate * unbias / (1 - first**count)
         self.scalars.copy_(torch.from_numpy(np.array(scalars, np.float32)))
 
-    def find_step(self, gradients: Sequence[Tensor], indices: range) -> None:
-        """Nearly all of the work, for these parameters, with the weights untouched.
+    def step(self, gradients: Sequence[Tensor]) -> None:
+        bases = self._bases.values()
+        torch._foreach_copy_(self._inlets, gradients)
+        if bases:
+            torch._foreach_copy_(self._rotated, [one.gradient @ one.rounded for one in bases])
 
-        Threads may work on different parameters at once.
-        """
-        for index in indices:
-            basis, piece, gradient = self._bases.get(index), self._pieces[index], gradients[index]
-            if basis:
-                basis.rotate(gradient)
-            else:
-                piece.copy_(gradient)
-
-        span = slice(self._offsets[indices.start], self._offsets[indices.stop])
-        mean, square, work = self._mean[span], self._square[span], self._work[span]
-        first, second = self._betas
+        mean, square, work, (first, second) = self._mean, self._square, self._work, self._betas
         mean.lerp_(work, 1 - first)
         square.mul_(second).addcmul_(work, work, value=1 - second)
         torch.div(mean, torch.sqrt(square, out=work).add_(self._epsilon), out=work)
 
-        for index in self._bases.keys() & indices:
-            self._bases[index].rotate_back()
-        for index in self._boosts.keys() & indices:
-            self._pieces[index].mul_(self._boosts[index])
-
-    def take_step(self) -> None:
+        if bases:
+            torch._foreach_copy_(self._rounded, self._rotated)
+            turned = [step @ one.back for step, one in zip(self._rounded, bases, strict=True)]
+            torch._foreach_copy_(self._rotated, turned)
+        for index, boost in self._boosts.items():
+            self._pieces[index].mul_(boost)
         if self._settings.weight_decay:
             self._weights.mul_(self._kept)
-        self._weights.addcmul_(self._work, self._step_size)
+        self._weights.addcmul_(work, self._step_size)
 
-    def adapt(self, indices: range) -> None:
-        for index in self._bases.keys() & indices:
-            self._bases[index].adapt(self.count)
+    def adapt(self) -> None:
+        for basis in self._bases.values():
+            basis.adapt(self.count)
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = {"mean": self._mean, "square": self._square}

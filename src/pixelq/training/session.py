@@ -49,6 +49,7 @@ def open_session(plan: Plan, start: Agent | None) -> Iterator["Session"]:
         if start:
             network.load_state_dict(start.network.state_dict())
         precision = hardware.precision_for(settings.machine, device)
+        network.fuse(device.type == "cpu")
         learner = Learner(network.to(device), settings, plan.ideas, precision)
         if start and settings.learning.rewards == "scaled":
             learner.unit = start.description.reward_scale

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from copy import deepcopy
 from pathlib import Path
 
 import torch
@@ -19,7 +20,8 @@ class _PlainInputs(nn.Module):
 
     def __init__(self, agent: Agent) -> None:
         super().__init__()
-        self.network, self._in_rewards = agent.network, agent.description.in_rewards
+        self.network, self._in_rewards = deepcopy(agent.network), agent.description.in_rewards
+        self.network.fuse(False)
         actions, layout = agent.description.interface.actions, agent.network.layout
         self._existing = torch.arange(layout.widest) < torch.tensor(layout.choices)[:, None]
         # [part, choice, entry]: the numbers that each choice stands for.

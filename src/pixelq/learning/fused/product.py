@@ -1,0 +1,135 @@
+"""A matrix product for compiled loops, on matrices too small to repay a call to BLAS.
+
+Numba cannot be told to keep a tile of sums in vector registers, so this emits those instructions.
+"""
+
+from math import prod
+from typing import Any, cast
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
+
+from pixelq.arrays import Array, Function, compiled
+
+LANES = 16
+_INDEX, _ADDRESS, _FLOAT = ir.IntType(64), ir.IntType(8).as_pointer(), ir.FloatType()
+_VECTOR = ir.VectorType(_FLOAT, LANES)
+# Sums may be reordered, so that loops are vectorised; NaN still spreads. Nothing allocates, so no
+# view of an array needs counting.
+_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "_nrt": False}
+
+
+def kernel(function: Function) -> Function:
+    return compiled(function, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+def helper(function: Function) -> Function:
+    """One that only kernels call."""
+    return cast(Function, register_jitable(error_model="numpy", **_OPTIONS)(function))
+
+
+def room(*shape: int) -> Array:
+    """It begins on a cache line, so that no vector straddles two."""
+    spare = np.empty(prod(shape) + LANES, np.float32)
+    return np.ndarray(shape, np.float32, spare, -spare.ctypes.data % (4 * LANES))
+
+
+def padded(columns: int) -> int:
+    return -(-columns // LANES) * LANES
+
+
+def widened(array: Array) -> Array:
+    """A copy whose rows are filled up with zeros, as `multiply` needs them."""
+    wide = room(*array.shape[:-1], padded(array.shape[-1]))
+    wide[..., : array.shape[-1]], wide[..., array.shape[-1] :] = array, 0
+    return wide
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def multiply(_: Any, left: Any, right: Any, start: Any, result: Any) -> Any:
+    """result = left @ right + start, in float32. `start` is a matrix, a row for all, or None.
+
+    `left` may have any strides. The others have contiguous rows, of a multiple of LANES columns.
+    Nothing is checked.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        operands: list[Any] = []
+        for kind, value in zip(signature.args, values, strict=True):
+            if kind == types.none:
+                operands += [_ADDRESS(None), _INDEX(0), _INDEX(0)]
+                continue
+            array = context.make_array(kind)(context, builder, value)
+            strides = cgutils.unpack_tuple(builder, array.strides)
+            operands += [builder.bitcast(array.data, _ADDRESS), *[_INDEX(0), *strides][-2:]]
+            if len(operands) == 3:
+                sizes = cgutils.unpack_tuple(builder, array.shape)
+        sizes.append(builder.extract_value(array.shape, 1))
+        # As many rows as leave their sums in registers.
+        most_rows = 8 if "+avx512f" in context.codegen().magic_tuple()[2] else 6
+        builder.call(_product(builder.module, most_rows), [*sizes, *operands])
+
+    return types.none(left, right, start, result), emit
+
+
+def _product(module: Any, most_rows: int) -> Any:
+    """Cuts the result into tiles of LANES columns and nearly equal heights."""
+    if "product" in module.globals:
+        return module.globals["product"]
+    kind = ir.FunctionType(ir.VoidType(), [_INDEX] * 3 + [_ADDRESS, _INDEX, _INDEX] * 4)
+    function = ir.Function(module, kind, "product")
+    function.linkage = "internal"
+    function.attributes.add("noinline")
+    builder = ir.IRBuilder(function.append_basic_block())
+    rows, depth, columns, *operands = function.args
+    tiles = builder.udiv(builder.add(rows, _INDEX(most_rows - 1)), _INDEX(most_rows))
+    with builder.if_then(builder.icmp_signed(">", rows, _INDEX(0))):
+        usual = builder.udiv(builder.add(rows, builder.sub(tiles, _INDEX(1))), tiles)
+        with (
+            cgutils.for_range_slice(builder, _INDEX(0), columns, _INDEX(LANES)) as (column, _),
+            cgutils.for_range_slice(builder, _INDEX(0), rows, usual) as (row, _),
+        ):
+            left = builder.sub(rows, row)
+            height = builder.select(builder.icmp_signed("<", left, usual), left, usual)
+            done = function.append_basic_block()
+            choice = builder.switch(height, done)
+            for count in range(1, most_rows + 1):
+                choice.add_case(count, block := function.append_basic_block())
+                builder.position_at_end(block)
+                _tile(builder, operands, [row, count], column, depth)
+                builder.branch(done)
+            builder.position_at_end(done)
+    builder.ret_void()
+    return function
+
+
+def _tile(builder: Any, operands: list[Any], span: list[Any], column: Any, depth: Any) -> None:
+    left, right, start, result = (operands[first : first + 3] for first in range(0, 12, 3))
+
+    def number(matrix: list[Any], row: Any, place: Any) -> Any:
+        offset = builder.add(builder.mul(row, matrix[1]), builder.mul(place, matrix[2]))
+        return builder.bitcast(builder.gep(matrix[0], [offset]), _FLOAT.as_pointer())
+
+    def vector(matrix: list[Any], row: Any) -> Any:
+        return builder.bitcast(number(matrix, row, column), _VECTOR.as_pointer())
+
+    rows = [builder.add(span[0], _INDEX(offset)) for offset in range(span[1])]
+    sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in rows]
+    with builder.if_then(cgutils.is_not_null(builder, start[0])):
+        for row, total in zip(rows, sums, strict=True):
+            builder.store(builder.load(vector(start, row), align=4), total)
+    with cgutils.for_range(builder, depth) as loop:
+        across = builder.load(vector(right, loop.index), align=4)
+        for row, total in zip(rows, sums, strict=True):
+            factor = builder.load(number(left, row, loop.index))
+            first_lane = builder.insert_element(_VECTOR(None), factor, ir.IntType(32)(0))
+            lanes = ir.VectorType(ir.IntType(32), LANES)(None)
+            term = builder.fmul(
+                builder.shuffle_vector(first_lane, first_lane, lanes), across, flags=["contract"]
+            )
+            builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+    for row, total in zip(rows, sums, strict=True):
+        builder.store(builder.load(total), vector(result, row), align=4)

@@ -1,0 +1,95 @@
+"""The compiled loops against the PyTorch layers, which define the networks."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pixelq.config.settings import NetworkSettings
+from pixelq.learning.fused.product import LANES, kernel, multiply
+from pixelq.learning.network import QNetwork
+from pixelq.replay.layout import Inputs, StreamLayout
+
+
+@kernel
+def add_product(left, right, result):
+    multiply(left, right, result, result)
+
+
+@given(st.integers(0, 40), st.integers(0, 40), st.integers(1, 3), st.booleans())
+@settings(max_examples=100, deadline=None, derandomize=True)
+def test_the_product_is_numpys_and_stays_inside_its_result(rows, depth, blocks, turned):
+    random, columns = np.random.default_rng(rows), blocks * LANES
+    left = random.standard_normal((depth, rows + 1) if turned else (rows, depth + 1), np.float32)
+    left = left[:, 1:].T if turned else left[:, 1:]
+    right = random.standard_normal((depth, columns), np.float32)
+    surroundings = np.ones((rows + 2, columns + 2), np.float32)
+    expected = surroundings.copy()
+    expected[1:-1, 1:-1] += left @ right
+    add_product(left, right, surroundings[1:-1, 1:-1])
+    np.testing.assert_allclose(surroundings, expected, atol=1e-4)
+
+
+def network_and_inputs(items, size, planes, features, choices, **options):
+    torch.manual_seed(items)
+    streams = [StreamLayout("pictures", (planes, *size))] * bool(planes)
+    streams += [StreamLayout("features", (features,), (0,) * features)] * bool(features)
+    network = QNetwork(NetworkSettings(whiten=True, **options), tuple(streams), choices)
+    layout, stacks = network.layout, []
+    for stream, encoder in zip(layout.streams, network.encoders, strict=True):
+        shape = 64, *stream.grid, layout.frames * stream.depth
+        stack = torch.randint(256, shape, dtype=torch.uint8) if stream.grid else torch.randn(shape)
+        encoder.calibrate(stack)
+        stacks.append(stack[:items])
+    for parameter in network.parameters():  # no bias is 0, and no gain 1
+        parameter.data += 0.03 * torch.randn(parameter.shape)
+    past = torch.rand(items, layout.past_actions * layout.parts * layout.widest)
+    return network, Inputs(tuple(stacks), past, None, None)
+
+
+def values_and_gradients(network, inputs):
+    outputs = network(inputs)
+    loss = (outputs.raw * torch.arange(outputs.raw.numel()).view_as(outputs.raw).sin()).sum()
+    loss = sum(network.side_losses(outputs, inputs), loss)
+    names, parameters = zip(*network.named_parameters(), strict=True)
+    gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+    return dict(zip(names, gradients, strict=True)) | {"values": outputs.raw}
+
+
+@given(
+    items=st.integers(1, 35),
+    size=st.sampled_from([(8, 32), (32, 8), (64, 36), (56, 40), (84, 84), (10, 10)]),
+    sees=st.sampled_from([(1, 0), (3, 0), (1, 5), (0, 3)]),
+    choices=st.sampled_from([(2,), (18,), (3, 2, 3)]),
+    kind=st.sampled_from(["centred", "rows", "centred", "small"]),
+    channels=st.sampled_from([16, 32, 16, 8]),
+    frames=st.integers(1, 3),
+    past_actions=st.integers(0, 2),
+    dense=st.lists(st.sampled_from([7, 16, 50]), min_size=1, max_size=3),
+    layer_norm=st.booleans(),
+    dueling=st.booleans(),
+    two_returns=st.booleans(),
+)
+@settings(max_examples=80, deadline=None, derandomize=True)
+def test_values_and_gradients_are_those_of_the_layers(items, size, sees, choices, **options):
+    plain, inputs = network_and_inputs(items, size, *sees, choices, **options)
+    fused = deepcopy(plain)
+    fused.fuse()
+    expected, found = values_and_gradients(plain, inputs), values_and_gradients(fused, inputs)
+    for name, tensor in expected.items():
+        # Rounding can put a sum on the other side of a kink, which changes a few gradients.
+        assert (found[name] - tensor).norm() <= 5e-3 * tensor.norm() + 1e-5, name
+
+
+@pytest.mark.parametrize("kind", ["centred", "rows"])
+def test_nan_in_any_weights_reaches_the_values(kind):
+    network, inputs = network_and_inputs(3, (32, 32), 1, 0, (2,), kind=kind, layer_norm=True)
+    network.fuse()
+    for name, _ in network.named_parameters():
+        if "guess" not in name and "score.bias" not in name:
+            spoilt = deepcopy(network)
+            spoilt.get_parameter(name).data.view(-1)[0] = torch.nan
+            assert spoilt(inputs).raw.isnan().any(), name
