@@ -164,7 +164,7 @@ def test_the_example_snake_trains_by_name_and_is_played_beside_its_ghost(cli, pr
     words = "--steps=300", "--set=replay.warmup=200", "--episodes=0"
     status, _, errors = cli("train", "snake:Snake", *words)
     assert (status, errors.splitlines()[1]) == (0, "Acts: 4 actions")
-    assert errors.startswith("Sees: picture 48x48")
+    assert errors.startswith("Sees: picture 32x32 (8x8 cells)")
     assert (
         cli("watch", "runs/Snake-1", "--env=snake:Snake", "--video=a.mp4", "--max-steps=3")[0] == 0
     )
@@ -534,7 +534,7 @@ def pace(budget, game="CartPole-v1"):
 
 
 def test_a_budget_of_steps_alone_decides_the_pace():
-    assert pace({"budget.steps": 10**6}) == (16, 5000, 16)
+    assert pace({"budget.steps": 10**6}) == (16, 5000, 12)
     slow = partial(toys.Faulty, pause=0.005)
     assert pace({"budget.steps": 8000}) == pace({"budget.steps": 8000}, slow) == (8, 800, 4)
     assert pace({"budget.steps": 8000, "env.count": 1}) == (1, 800, 4)

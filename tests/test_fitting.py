@@ -81,7 +81,7 @@ def test_centring_finds_the_thing_that_the_actions_move(train):
 
 def test_a_game_gets_the_same_learner_under_any_name():
     by_name = settings_for("ALE/Breakout-v5")
-    as_a_stranger = settings_for(lambda: gymnasium.make("ALE/Breakout-v5"), picture__colour=False)
+    as_a_stranger = settings_for(lambda: gymnasium.make("ALE/Breakout-v5"))
     protocol = {"learning": {"life_loss_ends"}, "env": {"id"}, "code": True}
     assert by_name.model_dump(exclude=protocol) == as_a_stranger.model_dump(exclude=protocol)
 

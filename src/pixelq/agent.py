@@ -44,7 +44,12 @@ class Description(Section):
     @property
     def streams(self) -> tuple[StreamLayout, ...]:
         return tuple(
-            StreamLayout(one.kind, one.frame_shape, tuple(getattr(one, "choices", ())))
+            StreamLayout(
+                one.kind,
+                one.frame_shape,
+                tuple(getattr(one, "choices", ())),
+                cell=getattr(one, "cell", 0),
+            )
             for one in self.interface.streams
         )
 

@@ -17,6 +17,7 @@ FEWEST_BINS = 21
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, le=10**12)]
 Side = Annotated[int, Field(ge=1, le=1024)]
+Shift = Annotated[int, Field(ge=0, le=64)]
 Width = Annotated[int, Field(ge=1, le=4096)]
 
 
@@ -70,6 +71,8 @@ class BudgetSettings(Section):
 class PictureSettings(Section):
     size: tuple[Side, Side] | Literal["auto"] = (84, 84)
     """[height, width] that the agent sees. `auto` keeps the shape and about 2,300 pixels."""
+    cells: bool = False
+    """With size `auto`, look for a grid that things move on, and make each cell one tile."""
     colour: bool | Literal["auto"] = False
     """Keep red, green and blue. `auto` does where a trial shows that hues tell things apart."""
     threshold: Literal["none", "adaptive", "binary"] = "none"
@@ -148,6 +151,8 @@ class ReplaySettings(Section):
     """Replay a step in proportion to its error to this power. 0: uniformly."""
     correction: Share = 0
     """How much of the bias from priorities is undone at first. It rises to 1 by the end."""
+    shift: tuple[Shift, Shift] = (0, 0)
+    """Move each replayed picture at random, by up to this many pixels [down, across]."""
     sequence: int = Field(default=16, ge=2, le=1024)
     """Length of the sequences that make up the batch of a network with memory."""
 
@@ -231,7 +236,7 @@ class MachineSettings(Section):
     threads: int = Field(default=0, ge=0, le=1024)
     """Cores to use. 0: choose. A seed repeats exactly only with the same number."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the picture layers and SOAP in training. `auto`: bfloat16 where the processor has it."""
+    """Of SOAP and of large networks in training. `auto`: bfloat16 where the processor has it."""
 
 
 class SavingSettings(Section):

@@ -31,7 +31,7 @@ SHARED_ARGUMENTS = {
 
 
 class AtariSource(Source):
-    has_lives = is_scored_in_grey = True
+    has_lives = True
     may_exist_only_once = False
     _copies_get_along = True
 
@@ -96,7 +96,7 @@ class AtariSource(Source):
 
     def _open(self, interface: Interface, count: int, cores: int, limit: int, shown: bool) -> Envs:
         pictures = interface.pictures
-        if shown or not pictures or not self._has_only_shared_arguments:
+        if shown or not pictures or any(pictures.margins) or not self._has_only_shared_arguments:
             return super()._open(interface, count, cores, limit, shown)
         if interface.pooled and not (pictures.in_colour or self._emulators_grey_is_ours):
             return super()._open(interface, count, cores, limit, shown)

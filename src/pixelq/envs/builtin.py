@@ -5,6 +5,7 @@ from math import inf
 import numpy as np
 
 from pixelq.arrays import Array, State
+from pixelq.config.settings import PictureSettings
 from pixelq.envs.interface import Envs, Interface
 from pixelq.envs.pictures import Pictures
 from pixelq.envs.source import Source
@@ -16,7 +17,6 @@ TRIAL_STEPS = 300  # whatever the budget, since they take only milliseconds
 
 
 class BuiltinSource(Source):
-    is_scored_in_grey = True
     evaluation_copies = 128
     works_alongside = may_exist_only_once = False
 
@@ -25,6 +25,10 @@ class BuiltinSource(Source):
 
     def watch_for(self, steps: int, seconds: float = inf) -> None:
         super().watch_for(TRIAL_STEPS)
+
+    def interface(self, picture: PictureSettings) -> Interface:
+        """In grey unless told otherwise, as their published scores are."""
+        return super().interface(picture.model_copy(update={"colour": picture.colour is True}))
 
     def steps_per_second(self, cores: int, count: int, timed: bool) -> float:
         """A compiled batch takes next to no time."""

@@ -51,6 +51,9 @@ class Codes(Section):
     kind: Literal["codes"] = "codes"
     source: Part
     channels_first: bool
+    cell: Literal[0, 1] = (
+        0  # 1: `centred` looks at each cell by itself, which finds the player sooner
+    )
 
     @classmethod
     def of(cls, source: Part) -> Self:
@@ -58,7 +61,7 @@ class Codes(Section):
         square_last = len(shape) == 3 and shape[0] != shape[1] == shape[2]
         square_first = len(shape) == 3 and shape[0] == shape[1]
         first = square_last or (len(shape) == 3 and not square_first and channels_come_first(shape))
-        return cls(source=Part(path=source.path, shape=shape), channels_first=first)
+        return cls(source=Part(path=source.path, shape=shape), channels_first=first, cell=1)
 
     @model_validator(mode="after")
     def _can_be_built(self) -> Self:

@@ -1,7 +1,7 @@
 """Recognises a picture in whatever form it comes, and turns it into small uint8 planes."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ from pixelq.arrays import Array
 from pixelq.config.section import Section
 from pixelq.config.settings import PictureSettings, Side
 from pixelq.envs.hues import colour_helps
+from pixelq.envs.lattice import lattice_of
 from pixelq.envs.spaces import Part
 from pixelq.errors import PixelqError
 
@@ -21,6 +22,7 @@ USUAL_TOPS = (1, 255, WIDEST_RANGE)
 SLACK = 0.1  # this much outside the range is noise, and is clipped
 AUTO_PIXELS = 48 * 48
 ADAPTIVE_WINDOW, ADAPTIVE_OFFSET = 11, 2
+Margin = Annotated[int, Field(ge=0, le=4096)]
 
 
 def is_picture(space: Space[Any], shape: tuple[int, ...]) -> bool:
@@ -44,6 +46,9 @@ class Pictures(Section):
     size: tuple[Side, Side]
     planes: int = Field(ge=1, le=1024)
     threshold: Literal["none", "adaptive", "binary"] = "none"
+    # In a game on a grid: the side of a cell at `size`, and the source's margins to whole cells.
+    cell: int = Field(default=0, ge=0, le=16)
+    margins: tuple[Margin, Margin, Margin, Margin] = (0, 0, 0, 0)
 
     @classmethod
     def of(
@@ -53,7 +58,7 @@ class Pictures(Section):
         shape = source.shape[-3:]
         channels_first = len(shape) == 3 and channels_come_first(shape)
         seen = np.stack([read_planes(source, one, channels_first) for one in samples])
-        height, width, count = seen.shape[1:]
+        count = seen.shape[3]
         black, white = _value_range(space, seen, settings.white)
 
         yes_or_no = seen.dtype.kind != "f" and white == 1
@@ -72,7 +77,7 @@ class Pictures(Section):
                 "channels": channels,
                 "black": black,
                 "white": white,
-                "size": _auto_size(height, width) if settings.size == "auto" else settings.size,
+                **_sizing(seen, settings),
                 "planes": count if channels == "planes" else 3 if colour else 1,
                 "threshold": settings.threshold,
             }
@@ -86,6 +91,8 @@ class Pictures(Section):
             raise ValueError("a picture has two to four axes")
         if self.channels != "planes" and self.planes not in (1, 3):
             raise ValueError("a colour picture gives one plane or three")
+        if self.cell and any(side % self.cell for side in self.size):
+            raise ValueError("a picture's size must be of whole cells")
         return self
 
     @property
@@ -96,7 +103,10 @@ class Pictures(Section):
     def summary(self) -> str:
         shades = "in colour" if self.in_colour else "in grey"
         planes = f"in {self.planes} planes" if self.planes > 1 and not self.in_colour else shades
-        return f"{self.name} {'x'.join(map(str, self.size))} {planes}"
+        sides = "x".join(map(str, self.size))
+        if self.cell:
+            sides += f" ({'x'.join(str(side // self.cell) for side in self.size)} cells)"
+        return f"{self.name} {sides} {planes}"
 
     @property
     def in_colour(self) -> bool:
@@ -143,6 +153,9 @@ class Pictures(Section):
 
     def shrink(self, shades: Array) -> Array:
         """(planes, height, width) at the agent's size."""
+        if any(self.margins):
+            padded = cv2.copyMakeBorder(shades, *self.margins, cv2.BORDER_REPLICATE)
+            shades = np.atleast_3d(padded)
         if self.in_colour:  # quicker than plane by plane, and the same
             small = cv2.resize(shades, self.size[::-1], interpolation=cv2.INTER_AREA)
             return np.ascontiguousarray(small.transpose(2, 0, 1))
@@ -212,6 +225,17 @@ def _value_range(space: Space[Any], seen: Array, white: float) -> tuple[float, f
                 "the first pictures are all black, so their range is unknown; set picture.white"
             )
     return low, high if high > low else low + 1
+
+
+def _sizing(seen: Array, settings: PictureSettings) -> dict[str, Any]:
+    if settings.size != "auto":
+        return {"size": settings.size}
+    if not (lattice := lattice_of(seen) if settings.cells else None):
+        return {"size": _auto_size(*seen.shape[1:3])}
+    rows, columns = lattice.cells
+    widest = min(*lattice.periods, (AUTO_PIXELS / (rows * columns)) ** 0.5)
+    cell = 2 ** int(np.log2(widest))
+    return {"size": (rows * cell, columns * cell), "cell": cell, "margins": lattice.margins}
 
 
 def _auto_size(height: int, width: int) -> tuple[int, int]:

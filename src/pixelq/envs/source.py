@@ -29,7 +29,6 @@ class Source:
     evaluation_copies = 10
     works_alongside = True  # it may be stepping on other cores while the network learns
     has_lives = False
-    is_scored_in_grey = False  # by the protocol that its scores are published under
 
     def __init__(self, maker: Maker, settings: EnvSettings, remove_background: bool) -> None:
         self.maker, self.settings = maker, settings
@@ -68,8 +67,6 @@ class Source:
 
     def interface(self, picture: PictureSettings) -> Interface:
         trial = self.trial
-        if picture.colour == "auto" and self.is_scored_in_grey:
-            picture = picture.model_copy(update={"colour": False})
         streams = streams_of(
             trial.observation_space, trial.observations, picture, self.settings.codes
         )

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -30,17 +31,20 @@ from pixelq.users_code import imported, name_of
 CustomEncoder = nn.Module | Callable[[tuple[int, ...]], nn.Module] | str
 PATCH = 4
 NATURE_SHORTEST_SIDE = 36
-LIGHT = ("centred", "rows", "small")
+BY_TILES = ("centred", "rows")  # whose first layer looks at each tile by itself
+LIGHT = (*BY_TILES, "small")
 
 
 def tiled(settings: NetworkSettings, stream: StreamLayout) -> StreamLayout:
+    if stream.cell and settings.encoder in BY_TILES:
+        return replace(stream, tile=stream.cell)
     sides = stream.shape[1:]
     patches_first = settings.encoder not in ("pooled", "custom") and stream.kind == "pictures"
-    fits = patches_first and _is_large(sides) and not any(side % PATCH for side in sides)
+    fits = patches_first and is_large(sides) and not any(side % PATCH for side in sides)
     return replace(stream, tile=PATCH if fits else 1)
 
 
-def _is_large(sides: tuple[int, ...]) -> bool:
+def is_large(sides: tuple[int, ...]) -> bool:
     return bool(sides) and max(sides) >= 32 and min(sides) >= 8
 
 
@@ -102,14 +106,14 @@ class PictureEncoder(GridEncoder):
         super().__init__()
         self._settings, self.is_light = settings, settings.encoder in LIGHT
         self.layers = nn.Sequential(*_picture_layers(settings, stream))
-        by_tiles = stream.tile > 1 and settings.kind in ("centred", "rows")
+        by_tiles = (stream.tile > 1 or stream.cell > 0) and settings.kind in BY_TILES
         self._can_be_fused = by_tiles and settings.channels % LANES == 0
         self._finish(settings, stream, layout)
 
     def forward(self, stacks: Tensor) -> Tensor:
         if self.is_fused and self._can_be_fused:
-            first, *_, last = self.layers
-            return tiles.encode(stacks, first, self.centring or last)
+            layers: Any = [*self.layers]
+            return tiles.encode(stacks, layers[0], self.centring or layers[-1])
         return super().forward(stacks)
 
     def maps(self, stacks: Tensor) -> Tensor:
@@ -132,7 +136,11 @@ class CodeEncoder(GridEncoder):
         planes, channels = settings.frames * stream.depth, settings.channels
         self.vectors = nn.Parameter(torch.randn(planes * CODES, channels) / planes**0.5)
         self.register_buffer("offsets", torch.arange(planes) * CODES, persistent=False)
-        self.neighbours = Conv(channels, channels, 3, 1 if max(stream.grid) <= 12 else 2, (1, 1))
+        self.neighbours = (
+            Conv(channels, channels, 1)
+            if stream.cell and settings.kind == "centred"
+            else Conv(channels, channels, 3, 1 if max(stream.grid) <= 12 else 2, (1, 1))
+        )
         self._finish(settings, stream, layout)
 
     def maps(self, stacks: Tensor) -> Tensor:
@@ -241,7 +249,9 @@ def _picture_layers(settings: NetworkSettings, stream: StreamLayout) -> list[nn.
         return [first, relu, Conv(32, 64, 4, 2), relu, Conv(64, 64, 3), relu]
 
     channels = settings.channels
-    if _is_large(sides):
+    if stream.cell and settings.kind in BY_TILES:
+        first, (rows, columns) = PixelConv(depth, channels, 1), stream.grid
+    elif is_large(sides):
         # Padding and strides are chosen so that no edge of the picture goes unseen.
         margins = [(-side % PATCH + 1) // 2 for side in sides]
         first = PixelConv(depth, channels, PATCH // tile, PATCH // tile, (margins[0], margins[1]))

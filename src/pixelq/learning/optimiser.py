@@ -122,7 +122,7 @@ class Optimiser:
 
     def step(self, gradients: Sequence[Tensor]) -> None:
         bases = self._bases.values()
-        torch._foreach_copy_(self._inlets, gradients)
+        torch._foreach_copy_(self._inlets, [*gradients])
         if bases:
             torch._foreach_copy_(self._rotated, [one.gradient @ one.rounded for one in bases])
 

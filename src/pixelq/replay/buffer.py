@@ -67,17 +67,20 @@ class History:
         if self.layout.memory:
             self._memories[row] = choice.memories * ~step.first[:, None]
 
-    def inputs(self, slots: Array, sequence: int = 1) -> Inputs:
+    def inputs(self, slots: Array, sequence: int = 1, moves: Array | None = None) -> Inputs:
+        """`moves` shift each item's pictures by (down, right) pixels."""
         layout, count = self.layout, len(slots)
         sources = np.empty((count, layout.frames), np.int64)
         past = np.zeros((count, layout.past_actions, layout.parts, layout.widest), np.float32)
         kernels.look_back(self.ages, self.actions, self.copies, slots, sources, past)
-        stacks = [
-            mirror.stacks(sources)
-            if (mirror := self.mirrors.get(number))
-            else _stacks(stream, self.frames[number], sources)
-            for number, stream in enumerate(layout.streams)
-        ]
+        stacks = []
+        for number, (stream, frames) in enumerate(zip(layout.streams, self.frames, strict=True)):
+            if moves is not None and stream.kind == "pictures" and not stream.cell:
+                stacks.append(_shifted_stacks(stream, frames, sources, moves))
+            elif mirror := self.mirrors.get(number):
+                stacks.append(mirror.stacks(sources))
+            else:
+                stacks.append(_stacks(stream, frames, sources))
         masks = np.tile(self._existing, (count, 1)) if self._is_uneven else None
         return Inputs(
             tuple(stacks),
@@ -123,6 +126,14 @@ def _stacks(stream: StreamLayout, frames: Array, sources: Array) -> Array:
     words = stacks.reshape(count, -1).view(word)
     kernels.interleave(frames.view(word), sources, words, prod(stream.grid))
     return stacks
+
+
+def _shifted_stacks(stream: StreamLayout, frames: Array, sources: Array, moves: Array) -> Array:
+    (count, depth), word, lines = sources.shape, f"<u{stream.tile}", (stream.shape[0], stream.tile)
+    stacks = np.empty((count, *stream.grid, depth, *lines), word)
+    words = frames.view(word).reshape(-1, *stream.grid, *lines)
+    kernels.interleave_shifted(words, sources, moves, stacks)
+    return stacks.reshape(count, *stream.grid, -1).view(np.uint8)
 
 
 class Replay:
@@ -209,7 +220,7 @@ class Replay:
             rows = np.arange(count)[:, None] * length + ends
         next_rows = by_item(rows.reshape(kinds, -1) * kinds + np.arange(kinds)[:, None])
         batch = Batch(
-            history.inputs(slots(now), sequence),
+            history.inputs(slots(now), sequence, self._moves(count)),
             next_inputs,
             next_rows if kinds * sequence > 1 else None,
             history.actions[slots(now + 1)].repeat(kinds, 0).ravel().astype(np.int64),
@@ -218,6 +229,13 @@ class Replay:
             np.ravel(values[0, 2] * (weights / weights.mean())[:, None]).astype(np.float32),
         )
         return Draw(batch, starts, treatment.unit, treatment.largest)
+
+    def _moves(self, count: int) -> Array | None:
+        """Only of what is learned about: its targets are truer from the pictures as they were."""
+        if not any(most := self._settings.shift):
+            return None
+        moves = self._random.integers(np.negative(most), most, (count, 2), endpoint=True)
+        return moves.repeat(self._sequence, 0)
 
     def reprioritise(self, draw: Draw, errors: Array) -> None:
         if self._settings.priority:

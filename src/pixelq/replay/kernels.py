@@ -39,6 +39,37 @@ def interleave(frames: Array, sources: Array, stacks: Array, tiles: int) -> None
 
 
 @compiled
+def interleave_shifted(frames: Array, sources: Array, moves: Array, stacks: Array) -> None:
+    """The same with each stack moved by its (down, right) pixels, and its edges drawn out.
+
+    A word is one line of a tile. `frames` is [slot, row, column, plane, line], and `stacks` is
+    [item, row, column, frame, plane, line].
+    """
+    _, rows, columns, planes, tile = frames.shape
+    bits, byte = np.uint64(8 * tile), np.uint64(8)
+    spread = ((np.uint64(1) << bits) - np.uint64(1)) // np.uint64(255)  # a pixel over a whole word
+    margin = np.abs(moves).max() // tile + 1
+    words = np.empty(columns + 2 * margin + 1, np.uint64)
+    for item in range(len(sources)):
+        whole, pixels = divmod(-moves[item, 1], tile)
+        start, part = np.uint64(margin + whole), byte * np.uint64(pixels)
+        for y in range(rows * tile):
+            row, line = divmod(min(max(y - moves[item, 0], 0), rows * tile - 1), tile)
+            for position in range(sources.shape[1]):
+                for plane in range(planes):
+                    source = frames[sources[item, position], row, :, plane, line]
+                    goal = stacks[item, y // tile, :, position, plane, y % tile]
+                    for column in range(columns):
+                        words[np.uint64(margin + column)] = source[column]
+                    for extra in range(margin):
+                        words[extra] = (np.uint64(source[0]) & np.uint64(255)) * spread
+                        words[margin + columns + extra] = (source[-1] >> (bits - byte)) * spread
+                    for column in range(columns):
+                        first = start + np.uint64(column)
+                        goal[column] = (words[first] | words[first + np.uint64(1)] << bits) >> part
+
+
+@compiled
 def sum_returns(
     ages: Array,
     rewards: Array,

@@ -19,6 +19,7 @@ class StreamLayout:
     shape: tuple[int, ...]  # (planes, height, width) of uint8, or (features,) of float32
     choices: tuple[int, ...] = ()  # how many values each feature can take; 0 for a quantity
     tile: int = 1
+    cell: int = 0  # the side of a cell, in the pictures of a game on a grid
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -16,7 +16,7 @@ from pixelq.arrays import Array, Series, State
 from pixelq.errors import PixelqError
 from pixelq.files import check_version, replacing
 
-FORMAT = 4
+FORMAT = 5
 INDEX = "state.json"
 LARGEST_INDEX = 10_000_000
 CHUNK = 4_000_000

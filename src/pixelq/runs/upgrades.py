@@ -17,6 +17,7 @@ ADDED: dict[int, Layer] = {
         "learning.fit_discount": False,
         "exploration.patience": 0,
     },
+    6: {"picture.cells": False, "replay.shift": [0, 0]},
 }
 
 

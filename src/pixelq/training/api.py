@@ -36,7 +36,7 @@ from pixelq.runs.loading import load
 from pixelq.runs.upgrades import upgrade_checkpoint
 from pixelq.training.clock import Counters, progress
 from pixelq.training.effects import changed_keys, refuse_edits, refuse_idle
-from pixelq.training.plan import Plan, code_names, make_plan, watch
+from pixelq.training.plan import Plan, code_names, first_look, make_plan
 from pixelq.training.session import Callback, open_session
 from pixelq.users_code import name_of
 
@@ -127,12 +127,12 @@ def resume(
             if more:
                 settings = _extended(settings, more, state["trainer"]["counters"] if state else {})
             source = source_of(game, settings.env, settings.picture.remove_background)
-            plan = Plan(settings, source, _interface(source, settings, state), ideas)
+            started_from = folder.path / START
+            start = read_agent(started_from, encoder) if started_from.exists() else None
+            plan = Plan(settings, source, _interface(source, settings, state, start), ideas)
             refuse_idle(plan.noting_changes(edited).idle)
             plan.check_ideas()
             plan.check_machine()
-            started_from = folder.path / START
-            start = read_agent(started_from, encoder) if started_from.exists() else None
             session = stack.enter_context(open_session(plan, start))
             if state:
                 session.restore(state, folder)
@@ -153,10 +153,11 @@ def _edits(state: State, settings: Settings, folder: RunFolder) -> dict[str, obj
         raise PixelqError(f"the newest checkpoint in {folder.path} holds no run") from error
 
 
-def _interface(source: Source, settings: Settings, state: State | None) -> Interface:
+def _interface(
+    source: Source, settings: Settings, state: State | None, start: Agent | None
+) -> Interface:
     if state is None:  # as when the run was planned
-        watch(source, settings.budget)
-        return source.interface(settings.picture)
+        return first_look(source, settings, start)
     stored = Interface.checked(state["interface"])
     return source.serving(stored).model_copy(update={"masked": stored.masked})
 

@@ -1,7 +1,5 @@
 """The rules that fit `fast` to what can be seen of a game, and to the budget."""
 
-from math import prod
-
 import numpy as np
 
 from pixelq.config.settings import BudgetSettings, Settings
@@ -9,12 +7,15 @@ from pixelq.config.sources import Layer, combine, dotted
 from pixelq.envs.interface import Interface
 from pixelq.envs.motion import SAMPLED_FRAMES, is_mostly_still
 from pixelq.envs.source import Source
+from pixelq.learning.encoders import BY_TILES, is_large
+from pixelq.replay.layout import StreamLayout
 
 PAST_ACTION_INPUTS = 32
 REPLAY_BYTES = 1_400_000_000
-UPDATE_SECONDS = {False: 3e-3, True: 7e-3}  # on a laptop, by whether there are pictures
+UPDATE_SECONDS = {False: 2e-3, True: 4e-3}  # on a laptop, by whether there are pictures
 PACES = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96)  # few, so that a timing seldom changes it
 WARM_UP_SHARE, STEPS_FOR_A_COPY, FEWEST_COPIES, ENOUGH_UPDATES = 0.1, 1000, 16, 2000
+FEWEST_STEPS_ON_PICTURES, MOST_STEPS_TO_SHIFT = 12, 48
 
 
 def fitted(fast: Layer, source: Source, interface: Interface, chosen: Layer, cores: int) -> Layer:
@@ -25,8 +26,7 @@ def fitted(fast: Layer, source: Source, interface: Interface, chosen: Layer, cor
     speed = source.steps_per_second(cores, source.settings.count, timed=usual.budget.seconds > 0)
     steps = _expected_steps(usual.budget, speed, "replay.warmup" in given)
     frame_bytes = sum(
-        prod(stream.frame_shape) * (4 if stream.kind == "features" else 1)
-        for stream in interface.streams
+        StreamLayout(one.kind, one.frame_shape).frame_bytes for one in interface.streams
     )
     others: Layer = {
         "replay.capacity": min(usual.replay.capacity, max(REPLAY_BYTES // frame_bytes, 10_000)),
@@ -35,8 +35,11 @@ def fitted(fast: Layer, source: Source, interface: Interface, chosen: Layer, cor
     if isinstance(end := given.get("exploration.end"), float | int):
         others["exploration.start"] = max(usual.exploration.start, min(end, 1))
     view = _view(usual, source, interface) if grids else {"frames": 1, "past_actions": 0}
-    pace = _pace(usual, speed * UPDATE_SECONDS[grids], steps)
-    return combine(fast, others, {"network": view}, pace)
+    # Where there are pictures, replaying each step over ten times gains less than playing on.
+    affordable = max(speed * UPDATE_SECONDS[grids], FEWEST_STEPS_ON_PICTURES * grids)
+    pace = _pace(usual, affordable, steps)
+    layer = combine(fast, others, {"network": view}, pace)
+    return combine(layer, _shift(Settings.checked(combine(layer, chosen)), interface))
 
 
 def switched_off(given: Layer) -> Layer:
@@ -45,6 +48,8 @@ def switched_off(given: Layer) -> Layer:
         "learning.fit_discount": {"learning.discount"},
         "exploration.patience": {"exploration.schedule", "exploration.start", "exploration.end"},
     }
+    if str(given.get("network.kind", "rows")).strip().lower() not in BY_TILES:
+        overridden_by["picture.cells"] = {"network.kind"}
     return {
         switch: dotted(Settings().model_dump())[switch]
         for switch, keys in overridden_by.items()
@@ -68,7 +73,8 @@ def _view(usual: Settings, source: Source, interface: Interface) -> Layer:
         # As in a first-person view: no one place stands out as the player's.
         return view | {"kind": "rows"}
     # A small thing's speed is a fraction of a pixel. In colour, a third frame costs too much.
-    is_grey = interface.pictures and interface.pictures.planes == 1
+    pictures = interface.pictures
+    is_grey = pictures and pictures.planes == 1 and not pictures.cell
     return view | {"frames": usual.network.frames + bool(is_grey)}
 
 
@@ -83,3 +89,14 @@ def _pace(usual: Settings, steps_in_an_update: float, steps: float) -> Layer:
         "learning.steps_per_update": pace,
         "target.interval": round(pace * updates_to_a_copy),
     }
+
+
+def _shift(settings: Settings, interface: Interface) -> Layer:
+    """Steps that are replayed often would be learned by heart, pixel for pixel."""
+    pictures, kind = interface.pictures, settings.network.kind
+    if not pictures or pictures.cell or not is_large(pictures.size):
+        return {}
+    if settings.learning.steps_per_update > MOST_STEPS_TO_SHIFT:
+        return {}
+    # `rows` learns each column by itself, so a shift across would only be more to learn.
+    return {"replay.shift": [4, 0] if kind == "rows" else [2, 2]}

@@ -49,6 +49,9 @@ def _rules(
     yield kinds == {"codes"}, "network.whiten", "on a grid of codes"
     yield not pictures, "picture.", "since the picture settings need pictures; --pixels gives some"
     yield bool(pictures and pictures.channels == "planes"), "picture.colour", "without RGB pictures"
+    yield settings.picture.size != "auto", "picture.cells", "unless picture.size = 'auto'"
+    yield not pictures, "replay.shift", "without pictures"
+    yield bool(pictures and pictures.cell), "replay.shift", "on cells; see picture.cells"
     yield not network.remembers, "replay.sequence", "without network.memory"
     yield not settings.replay.priority, "replay.correction", "with replay.priority = 0"
     rewards = settings.learning.rewards

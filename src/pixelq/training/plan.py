@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pixelq.agent import Agent, Description
-from pixelq.config.settings import DEFAULT_SECONDS, BudgetSettings, CodeSettings, Settings
+from pixelq.config.settings import DEFAULT_SECONDS, CodeSettings, Settings
 from pixelq.config.sources import FAST, Layer, combine, dotted, preset_path, read_preset, read_toml
 from pixelq.envs.interface import Interface
 from pixelq.envs.source import Source
@@ -81,7 +81,8 @@ def make_plan(
     known = {"env.id": id_of(env)} | ({} if ideas.encoder is None else _with_an_encoder(users))
     inherited = _inherited(start.description) if start else {}
     stored = [layer for layer in layers if "format" in layer]  # a run's file lists every setting
-    known |= switched_off(dotted(combine(*(layer for layer in layers if "format" not in layer))))
+    typed = combine(*(layer for layer in layers if "format" not in layer), known)
+    known |= switched_off(dotted(typed))
     chosen = combine({"budget.seconds": DEFAULT_SECONDS}, inherited, preset_values, users, known)
 
     # The game must be tried before its defaults can be laid underneath.
@@ -91,12 +92,7 @@ def make_plan(
         {name: under_ours[name] for name in NEEDED_FIRST if name in under_ours}
     )
     source = source_of(env, early.env, early.picture.remove_background)
-    watch(source, early.budget)
-    interface = source.interface(early.picture)
-    if start and _kinds(start.description.interface) != _kinds(interface):
-        interface = source.serving(start.description.interface)  # as that agent learned to see it
-    elif start and start.description.interface.actions.joint:
-        interface = interface.model_copy(update={"actions": interface.actions.joined()})
+    interface = first_look(source, early, start)
     if base == FAST:
         defaults = fitted(defaults, source, interface, chosen, machine.cores(early.machine.threads))
     settings = Settings.checked(combine(defaults, chosen))
@@ -124,14 +120,26 @@ def _with_an_encoder(users: Layer) -> Layer:
     return {"network.kind": "custom"} | ({"network.memory": True} if kind == "recurrent" else {})
 
 
-def watch(source: Source, budget: BudgetSettings) -> None:
-    """For a time only where the run follows the clock anyway."""
-    steps = min(TRIAL_SHARE * budget.steps or LONGEST_TRIAL, LONGEST_TRIAL)
-    source.watch_for(int(steps), TRIAL_SHARE * budget.seconds or math.inf)
+def first_look(source: Source, settings: Settings, start: Agent | None) -> Interface:
+    """Watches the game, for a time only where the run follows the clock anyway."""
+    steps = min(TRIAL_SHARE * settings.budget.steps or LONGEST_TRIAL, LONGEST_TRIAL)
+    source.watch_for(int(steps), TRIAL_SHARE * settings.budget.seconds or math.inf)
+    found = source.interface(settings.picture)
+    if start and _is_seen_otherwise(start.description.interface, found):
+        return source.serving(start.description.interface)  # as that agent learned to see it
+    if start and start.description.interface.actions.joint:
+        return found.model_copy(update={"actions": found.actions.joined()})
+    return found
 
 
-def _kinds(interface: Interface) -> list[str]:
-    return [stream.kind for stream in interface.streams]
+def _is_seen_otherwise(agents: Interface, found: Interface) -> bool:
+    """As other kinds of stream, or by other cells. Other picture settings are the user's wish."""
+    kinds, cells = (
+        [[getattr(stream, trait, 0) for stream in one.streams] for one in (agents, found)]
+        for trait in ("kind", "cell")
+    )
+    old, new = (one.pictures and one.pictures.settings for one in (agents, found))
+    return kinds[0] != kinds[1] or (cells[0] != cells[1] and old == new)
 
 
 def _full(layer: Layer) -> Layer:
@@ -173,6 +181,7 @@ def _check_fit(start: Agent, plan: Plan) -> None:
         return {
             "the number of actions": choices[0] if len(choices) == 1 else choices,
             "the observation": [f"{one.kind} {one.shape}" for one in description.streams],
+            "the side of a cell": [one.cell for one in description.streams],
             "the observation's choices": [one.choices for one in description.streams],
         } | {f"network.{name}": value for name, value in description.network if name != "init"}
 

@@ -131,8 +131,8 @@ def _turn(source: Array, goal: Array) -> None:
     for first in range(0, whole, LANES):
         for column in range(source.shape[1]):
             for lane in range(LANES):
-                row = np.uint64(first + lane)
-                goal[column, row] = source[row, column]
+                unsigned = np.uint64(first + lane)
+                goal[column, unsigned] = source[unsigned, column]
     for column in range(source.shape[1]):
         for row in range(whole, goal.shape[1]):
             goal[column, row] = source[row, column] if row < len(source) else ZERO

@@ -4,7 +4,7 @@ Numba cannot be told to keep a tile of sums in vector registers, so this emits t
 """
 
 from math import prod
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -28,7 +28,7 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """One that only kernels call."""
-    return cast(Function, register_jitable(error_model="numpy", **_OPTIONS)(function))
+    return register_jitable(error_model="numpy", **_OPTIONS)(function)
 
 
 def room(*shape: int) -> Array:
@@ -48,13 +48,16 @@ def widened(array: Array) -> Array:
     return wide
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def multiply(_: Any, left: Any, right: Any, start: Any, result: Any) -> Any:
+def _multiply(_: Any, left: Any, right: Any, start: Any, result: Any) -> Any:
     """result = left @ right + start, in float32. `start` is a matrix, a row for all, or None.
 
     `left` may have any strides. The others have contiguous rows, of a multiple of LANES columns.
-    Nothing is checked.
+    Shapes are not checked.
     """
+    if any(
+        one != types.none and one.dtype != types.float32 for one in (left, right, start, result)
+    ):
+        return None
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         operands: list[Any] = []
@@ -73,6 +76,9 @@ def multiply(_: Any, left: Any, right: Any, start: Any, result: Any) -> Any:
         builder.call(_product(builder.module, most_rows), [*sizes, *operands])
 
     return types.none(left, right, start, result), emit
+
+
+multiply: Any = intrinsic(_multiply)
 
 
 def _product(module: Any, most_rows: int) -> Any:
