@@ -91,12 +91,12 @@ def plan_for(game, **chosen):
 
 def test_a_thing_looks_the_same_in_each_cell():
     game, pictures = Chase(), plan_for(Chase).interface.pictures
-    assert pictures.summary == "picture 22x28 (11x14 cells) in colour"
+    assert pictures.summary == "picture 44x56 (11x14 cells) in colour"
     game.reset()
     game.disc, tiles = np.array([80, 130]), []
     for row, column in (0, 0), (3, 5), (8, 12):
         game.player = np.array([row, column]) * 10
-        tiles.append(pictures(game.draw()).reshape(3, 11, 2, 14, 2)[:, row + 2, :, column])
+        tiles.append(pictures(game.draw()).reshape(3, 11, 4, 14, 4)[:, row + 2, :, column])
     assert tiles[0][1, 0, 0] == 200
     assert np.array_equal(tiles[0], tiles[1]) and np.array_equal(tiles[0], tiles[2])
 
@@ -118,6 +118,21 @@ def test_an_agent_keeps_its_cells_in_a_new_run():
     for path in [*RunFolder(later.path.parent).checkpoints(), later.path]:  # as after an early kill
         path.unlink()
     assert pixelq.resume("later", env=game).description.interface == agent.description.interface
+
+
+def test_the_same_game_at_twice_the_size_gives_the_same_pictures():
+    game, interface = Chase(), plan_for(Chase).interface
+    doubled = lambda picture: picture.repeat(2, 0).repeat(2, 1)  # noqa: E731
+    larger = type("Larger", (Chase,), {"draw": lambda self: doubled(Chase.draw(self))})
+    refitted = plan_for(larger).source.serving(interface).pictures
+    game.reset()
+    difference = refitted(doubled(game.draw())) - interface.pictures(game.draw()).astype(int)
+    assert abs(difference).max() <= 1
+
+
+def test_a_cell_of_a_large_grid_still_shows_a_shape():
+    pictures = plan_for(partial(Chase, cells=(30, 38), side=(6, 6), bar=0)).interface.pictures
+    assert (pictures.size, pictures.cell) == ((60, 76), 2)
 
 
 def test_cells_that_do_not_fit_the_size_are_refused():

@@ -28,6 +28,7 @@ from pixelq.replay.layout import StreamLayout
 from pixelq.steps import Step
 
 LARGEST_INPUT = 10_000_000
+SURELY_FITS = 100_000_000  # weights, by an estimate that errs high
 
 
 class Description(Section):
@@ -75,13 +76,20 @@ class Description(Section):
         return QNetwork(self.network, self.streams, choices, masked, encoder)
 
     def network_outline(self, encoder: CustomEncoder | None) -> QNetwork:
-        """The network's shapes with no memory behind them, to check before allocating."""
+        """The network's shapes, to check before allocating. A large one has no memory behind it."""
         if self.input_size > LARGEST_INPUT:
             raise PixelqError(
                 f"an input of {self.input_size:,} numbers is over the limit of {LARGEST_INPUT:,}; "
                 "lower network.frames or picture.size"
             )
-        with torch.random.fork_rng(devices=[]), torch.device("meta" if encoder is None else "cpu"):
+        network, choices = self.network, sum(self.interface.actions.choices)
+        widths = self.input_size * network.channels + choices * (
+            network.bins + network.past_actions
+        )
+        # The meta device takes a second to load, in which any usual network is simply built.
+        is_small = (widths + sum(network.dense) + choices) * max(network.dense) < SURELY_FITS
+        device = "cpu" if is_small or encoder is not None else "meta"
+        with torch.random.fork_rng(devices=[]), torch.device(device):
             return self.new_network(encoder)
 
 

@@ -28,8 +28,9 @@ def lattice_of(pictures: Array) -> Lattice | None:
     """From [time, y, x, channel] pictures."""
     pictures, sides = pictures[:: 1 + len(pictures) // SAMPLED_FRAMES], pictures.shape[1:3]
     patches = np.concatenate([np.zeros((0, 7), int), *map(_changed, pairwise(pictures))])
-    if len(patches):  # a sprite's specks repeat within it
-        patches = patches[patches[:, 4] >= np.median(patches[:, 4]) / 2]
+    if not 0 < len(patches) <= MOST_CELLS * len(pictures):
+        return None
+    patches = patches[patches[:, 4] >= np.median(patches[:, 4]) / 2]  # a sprite's specks repeat
     corners, sizes = patches[:, 1::-1].T, patches[:, 3:1:-1].T
     # Patches of one shape are taken to be one thing, in several places.
     things = np.unique(patches[:, 2:], axis=0, return_inverse=True)[1].ravel()

@@ -59,7 +59,7 @@ def refitted(stream: Stream, space: Space[Any], samples: Sequence[Any]) -> Strea
         if isinstance(stream, Pictures) and is_picture(leaf, theirs[0].shape):
             other = Pictures.of(theirs[0], leaf, samples, stream.settings)
             if other.planes == stream.planes:
-                return other.model_copy(update={"cell": stream.cell})
+                return other.with_cells_of(stream)
     offered = streams_of(space, samples, PictureSettings(size="auto"), "auto")
     raise PixelqError(
         f"the agent sees {stream.summary}, and this environment gives another form: "

@@ -20,7 +20,7 @@ SHORTEST_SIDE = 8  # smaller grids are learned as features
 WIDEST_RANGE = 65_535  # bounds beyond this say nothing about the values
 USUAL_TOPS = (1, 255, WIDEST_RANGE)
 SLACK = 0.1  # this much outside the range is noise, and is clipped
-AUTO_PIXELS = 48 * 48
+AUTO_PIXELS, LARGEST_GRID_PIXELS = 48 * 48, 60 * 60
 ADAPTIVE_WINDOW, ADAPTIVE_OFFSET = 11, 2
 Margin = Annotated[int, Field(ge=0, le=4096)]
 
@@ -120,6 +120,14 @@ class Pictures(Section):
     @property
     def frame_shape(self) -> tuple[int, ...]:
         return (self.planes, *self.size)
+
+    def with_cells_of(self, other: "Pictures") -> Self:
+        """For the same game, drawn at another size."""
+        ours, theirs = (
+            np.repeat(one.source.shape[-3:][one.channels_first :][:2], 2) for one in (self, other)
+        )
+        margins = np.rint(other.margins * ours / theirs).astype(int).tolist()
+        return self.model_copy(update={"cell": other.cell, "margins": tuple(margins)})
 
     def __call__(self, observation: Any) -> Array:
         return self.finish(self.shrink(self.shades(observation)))
@@ -233,8 +241,9 @@ def _sizing(seen: Array, settings: PictureSettings) -> dict[str, Any]:
     if not (lattice := lattice_of(seen) if settings.cells else None):
         return {"size": _auto_size(*seen.shape[1:3])}
     rows, columns = lattice.cells
-    widest = min(*lattice.periods, (AUTO_PIXELS / (rows * columns)) ** 0.5)
-    cell = 2 ** int(np.log2(widest))
+    # At least 2x2 pixels, which still show the way that a thing faces.
+    wanted = max((LARGEST_GRID_PIXELS / (rows * columns)) ** 0.5, 2)
+    cell = 2 ** int(np.log2(min(wanted, *lattice.periods)))
     return {"size": (rows * cell, columns * cell), "cell": cell, "margins": lattice.margins}
 
 

@@ -15,6 +15,7 @@ from numba.extending import intrinsic, register_jitable
 from pixelq.arrays import Array, Function, compiled
 
 LANES = 16
+_NAME = "pixelq.product"
 _INDEX, _ADDRESS, _FLOAT = ir.IntType(64), ir.IntType(8).as_pointer(), ir.FloatType()
 _VECTOR = ir.VectorType(_FLOAT, LANES)
 # Sums may be reordered, so that loops are vectorised; NaN still spreads. Nothing allocates, so no
@@ -83,11 +84,11 @@ multiply: Any = intrinsic(_multiply)
 
 def _product(module: Any, most_rows: int) -> Any:
     """Cuts the result into tiles of LANES columns and nearly equal heights."""
-    if "product" in module.globals:
-        return module.globals["product"]
+    if _NAME in module.globals:
+        return module.globals[_NAME]
     kind = ir.FunctionType(ir.VoidType(), [_INDEX] * 3 + [_ADDRESS, _INDEX, _INDEX] * 4)
-    function = ir.Function(module, kind, "product")
-    function.linkage = "internal"
+    function = ir.Function(module, kind, _NAME)
+    function.linkage = "linkonce_odr"
     function.attributes.add("noinline")
     builder = ir.IRBuilder(function.append_basic_block())
     rows, depth, columns, *operands = function.args
