@@ -534,7 +534,7 @@ def pace(budget, game="CartPole-v1"):
 
 
 def test_a_budget_of_steps_alone_decides_the_pace():
-    assert pace({"budget.steps": 10**6}) == (16, 5000, 12)
+    assert pace({"budget.steps": 10**6}) == (16, 5000, 16)
     slow = partial(toys.Faulty, pause=0.005)
     assert pace({"budget.steps": 8000}) == pace({"budget.steps": 8000}, slow) == (8, 800, 4)
     assert pace({"budget.steps": 8000, "env.count": 1}) == (1, 800, 4)

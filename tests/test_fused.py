@@ -1,5 +1,6 @@
 """The compiled loops against the PyTorch layers, which define the networks."""
 
+import sys
 from copy import deepcopy
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import pixelq
 from pixelq.config.settings import NetworkSettings
 from pixelq.learning.fused.product import LANES, kernel, multiply
 from pixelq.learning.network import QNetwork
@@ -93,3 +95,10 @@ def test_nan_in_any_weights_reaches_the_values(kind):
             spoilt = deepcopy(network)
             spoilt.get_parameter(name).data.view(-1)[0] = torch.nan
             assert spoilt(inputs).raw.isnan().any(), name
+
+
+def test_training_on_two_threads_leaves_the_interpreter_as_it_was():
+    before, during = sys.getswitchinterval(), set()
+    note = lambda _: during.add(sys.getswitchinterval())  # noqa: E731
+    pixelq.train("flappy", steps=1000, settings={"machine.threads": 2}, callback=note)
+    assert max(during) < before == sys.getswitchinterval()

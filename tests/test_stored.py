@@ -14,6 +14,7 @@ import safetensors
 import safetensors.torch
 import torch
 import toys
+from test_grids import Chase
 
 import pixelq
 from pixelq import PixelqError
@@ -84,6 +85,18 @@ def test_a_format_4_agent_with_centring_and_two_returns_plays_as_it_did():
         agent.act(frame)
         assert agent.q_values.tolist() == pytest.approx(values, abs=1e-4)
         frame, *_ = env.step(time % 2)
+
+
+def test_a_format_5_agent_with_cells_and_margins_plays_as_it_did():
+    agent, game = pixelq.load(STORED.parent / "format-6/grid.safetensors"), Chase()
+    game.reset()
+    game.player, game.disc = np.array([20, 30]), np.array([60, 90])
+    for time, values in enumerate(
+        json.loads((STORED.parent / "format-6/expected.json").read_text())
+    ):
+        agent.act(game.draw())
+        assert agent.q_values.tolist() == pytest.approx(values, abs=1e-4)
+        game.step(1 + 2 * (time % 2))
 
 
 def test_a_format_2_study_keeps_each_games_terms():

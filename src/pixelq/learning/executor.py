@@ -1,5 +1,6 @@
 """Runs the learner on the hardware: in order or, with the same result, on two threads."""
 
+import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +14,9 @@ from pixelq.learning import hardware
 from pixelq.learning.learner import Learner, Outcome
 from pixelq.learning.network import Outputs
 from pixelq.replay.layout import Batch, Draw, Inputs
+
+# Python's own 5 ms would let one thread keep the other waiting for a whole update.
+SWITCH_SECONDS = 50e-6
 
 
 class Tick(NamedTuple):
@@ -80,6 +84,8 @@ class OverlappedExecutor(Executor):
         super().__init__(learner, device)
         self._helper = ThreadPoolExecutor(1, "pixelq-learner")
         self._learning: Future[None] | None = None
+        self._usual_switch = sys.getswitchinterval()
+        sys.setswitchinterval(SWITCH_SECONDS)
 
     def _run(self, batch: Batch, tick: Tick, draw: Draw) -> Outcome:
         learner = self._learner
@@ -115,6 +121,7 @@ class OverlappedExecutor(Executor):
 
     def close(self) -> None:
         self._helper.shutdown()
+        sys.setswitchinterval(self._usual_switch)
 
 
 def executor_for(learner: Learner, device: torch.device, cores: int) -> Executor:

@@ -12,7 +12,7 @@ from pixelq.replay.layout import StreamLayout
 
 PAST_ACTION_INPUTS = 32
 REPLAY_BYTES = 1_400_000_000
-UPDATE_SECONDS = {False: 2e-3, True: 4e-3}  # on a laptop, by whether there are pictures
+UPDATE_SECONDS = {False: 3e-3, True: 4e-3}  # on a laptop, by whether there are pictures
 PACES = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96)  # few, so that a timing seldom changes it
 WARM_UP_SHARE, STEPS_FOR_A_COPY, FEWEST_COPIES, ENOUGH_UPDATES = 0.1, 1000, 16, 2000
 FEWEST_STEPS_ON_PICTURES, MOST_STEPS_TO_SHIFT = 12, 48
