@@ -14,7 +14,7 @@ from pytest import approx
 import pixelq
 from pixelq.config.settings import Settings
 from pixelq.envs.actions import Actions
-from pixelq.envs.motion import is_mostly_still
+from pixelq.envs.motion import MOST_IN_MOTION, share_in_motion
 from pixelq.learning.actor import Actor, Explorer
 from pixelq.learning.exploration import EpsilonGreedy
 from pixelq.learning.hardware import CPU, placed
@@ -119,7 +119,7 @@ def test_in_a_grid_only_the_cells_that_are_in_use_count():
     wandering = np.eye(49).reshape(49, 1, 7, 7)
     turning = np.zeros((48, 1, 7, 7))
     turning[::3, 0, 0] = 1
-    assert [is_mostly_still(one, are_codes=True) for one in (wandering, turning)] == [True, False]
+    assert share_in_motion(wandering, True) <= MOST_IN_MOTION < share_in_motion(turning, True)
 
 
 def replay_of(rewards, length=1, replay=None, **learning):

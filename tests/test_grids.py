@@ -167,7 +167,9 @@ def test_a_shifted_stack_is_the_stack_of_the_shifted_frames(tile, planes, depth,
 
 
 def test_pictures_are_shifted_only_where_steps_are_replayed_often_and_there_is_no_grid():
-    smooth = partial(Chase, stride=(1, 1))
+    smooth = partial(Chase, cells=(4, 5), side=(20, 20), stride=(1, 1))
+    tiny = plan_for(partial(Chase, cells=(20, 20), bar=0, stride=(1, 1))).settings
+    assert (tiny.replay.shift, tiny.network.frames) == ((0, 0), 3)
     assert plan_for(smooth).settings.replay.shift == (2, 2)
     assert (
         plan_for("flappy").settings.replay.shift[1]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pixelq.arrays import Array
-from pixelq.envs.motion import is_mostly_still
+from pixelq.envs.motion import MOST_IN_MOTION, share_in_motion
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 SAMPLED_PIXELS, REGIONS = 48 * 48, 3
@@ -25,7 +25,7 @@ def colour_helps(pictures: Array, black: float, white: float) -> bool:
         return ((pixels - black) * (255 / (white - black))).clip(0, 255)
 
     pixels = sampled(0)
-    is_still = is_mostly_still(pixels.transpose(0, 3, 1, 2))
+    is_still = share_in_motion(pixels.transpose(0, 3, 1, 2)) <= MOST_IN_MOTION
     cubes = pixels.astype(np.int32) // SHADES @ np.array([SHADES**2, SHADES, 1], np.int32)
     counted = np.broadcast_to((cubes != cubes[0]).any(0), cubes.shape).copy()
     if stride > 1:  # the blends along smoothed edges are no thing's colour

@@ -5,7 +5,7 @@ import numpy as np
 from pixelq.config.settings import BudgetSettings, Settings
 from pixelq.config.sources import Layer, combine, dotted
 from pixelq.envs.interface import Interface
-from pixelq.envs.motion import SAMPLED_FRAMES, is_mostly_still
+from pixelq.envs.motion import MOST_IN_MOTION, SAMPLED_FRAMES, TINY_IN_MOTION, share_in_motion
 from pixelq.envs.source import Source
 from pixelq.learning.encoders import BY_TILES, is_large
 from pixelq.replay.layout import StreamLayout
@@ -15,7 +15,9 @@ REPLAY_BYTES = 1_400_000_000
 UPDATE_SECONDS = {False: 3e-3, True: 4e-3}  # on a laptop, by whether there are pictures
 PACES = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96)  # few, so that a timing seldom changes it
 WARM_UP_SHARE, STEPS_FOR_A_COPY, FEWEST_COPIES, ENOUGH_UPDATES = 0.1, 1000, 16, 2000
-FEWEST_STEPS_ON_PICTURES, MOST_STEPS_TO_SHIFT = 12, 48
+# Steps for an update. With fewer, replaying pictures gains less than playing on.
+FEWEST_ON_PICTURES, FEWEST_ON_TINY_THINGS = 12, 24
+MOST_STEPS_TO_SHIFT = 48
 
 
 def fitted(fast: Layer, source: Source, interface: Interface, chosen: Layer, cores: int) -> Layer:
@@ -34,12 +36,21 @@ def fitted(fast: Layer, source: Source, interface: Interface, chosen: Layer, cor
     }
     if isinstance(end := given.get("exploration.end"), float | int):
         others["exploration.start"] = max(usual.exploration.start, min(end, 1))
-    view = _view(usual, source, interface) if grids else {"frames": 1, "past_actions": 0}
-    # Where there are pictures, replaying each step over ten times gains less than playing on.
-    affordable = max(speed * UPDATE_SECONDS[grids], FEWEST_STEPS_ON_PICTURES * grids)
-    pace = _pace(usual, affordable, steps)
-    layer = combine(fast, others, {"network": view}, pace)
-    return combine(layer, _shift(Settings.checked(combine(layer, chosen)), interface))
+    affordable = speed * UPDATE_SECONDS[grids]
+    if not grids:
+        view: Layer = {"network": {"frames": 1, "past_actions": 0}}
+        return combine(fast, others, view, _pace(usual, affordable, steps))
+
+    motion, pictures = _motion(source, interface), interface.pictures
+    is_smooth = bool(pictures and not pictures.cell)
+    is_tiny = is_smooth and motion < TINY_IN_MOTION
+    affordable = max(affordable, FEWEST_ON_TINY_THINGS if is_tiny else FEWEST_ON_PICTURES)
+    view = {"network": _view(usual, interface, motion, is_smooth, is_tiny)}
+    layer = combine(fast, others, view, _pace(usual, affordable, steps))
+    # A shifted background would drown a tiny thing.
+    if pictures and is_smooth and is_large(pictures.size) and not is_tiny:
+        return combine(layer, _shift(Settings.checked(combine(layer, chosen))))
+    return layer
 
 
 def switched_off(given: Layer) -> Layer:
@@ -63,19 +74,24 @@ def _expected_steps(budget: BudgetSettings, speed: float, paced_by_hand: bool) -
     return budget.steps if budget.steps and not paced_by_hand else np.inf
 
 
-def _view(usual: Settings, source: Source, interface: Interface) -> Layer:
-    past_actions = max(PAST_ACTION_INPUTS // sum(interface.actions.choices), 2)
-    view: Layer = {"past_actions": min(past_actions, usual.network.past_actions)}
+def _motion(source: Source, interface: Interface) -> float:
     stream = next(one for one in interface.streams if one.kind != "features")
     seen = source.trial.observations
     frames = np.stack([stream(one) for one in seen[:: 1 + len(seen) // SAMPLED_FRAMES]])
-    if not is_mostly_still(frames, stream.kind == "codes"):
+    return share_in_motion(frames, stream.kind == "codes")
+
+
+def _view(
+    usual: Settings, interface: Interface, motion: float, is_smooth: bool, is_tiny: bool
+) -> Layer:
+    past_actions = max(PAST_ACTION_INPUTS // sum(interface.actions.choices), 2)
+    view: Layer = {"past_actions": min(past_actions, usual.network.past_actions)}
+    if motion > MOST_IN_MOTION:
         # As in a first-person view: no one place stands out as the player's.
         return view | {"kind": "rows"}
-    # A small thing's speed is a fraction of a pixel. In colour, a third frame costs too much.
-    pictures = interface.pictures
-    is_grey = pictures and pictures.planes == 1 and not pictures.cell
-    return view | {"frames": usual.network.frames + bool(is_grey)}
+    # A thing's speed is a fraction of a pixel. In colour, a third frame repays only for tiny ones.
+    is_grey = interface.pictures is not None and interface.pictures.planes == 1
+    return view | {"frames": usual.network.frames + (is_tiny or (is_smooth and is_grey))}
 
 
 def _pace(usual: Settings, steps_in_an_update: float, steps: float) -> Layer:
@@ -91,12 +107,9 @@ def _pace(usual: Settings, steps_in_an_update: float, steps: float) -> Layer:
     }
 
 
-def _shift(settings: Settings, interface: Interface) -> Layer:
+def _shift(settings: Settings) -> Layer:
     """Steps that are replayed often would be learned by heart, pixel for pixel."""
-    pictures, kind = interface.pictures, settings.network.kind
-    if not pictures or pictures.cell or not is_large(pictures.size):
-        return {}
     if settings.learning.steps_per_update > MOST_STEPS_TO_SHIFT:
         return {}
     # `rows` learns each column by itself, so a shift across would only be more to learn.
-    return {"replay.shift": [4, 0] if kind == "rows" else [2, 2]}
+    return {"replay.shift": [4, 0] if settings.network.kind == "rows" else [2, 2]}
