@@ -12,6 +12,8 @@ from pytest import approx
 
 import pixelq
 from pixelq.runs.folder import RunFolder
+from pixelq.training.best import BestAgent
+from pixelq.training.episodes import Episode, RecentEpisodes
 from pixelq.training.seeds import Use, derived
 
 BINS = {"network__bins": 51, "learning__rewards": "sign"}
@@ -178,6 +180,18 @@ def test_the_best_agent_outlives_a_collapse(train):
     best = train(make, 12_000, callback=collapse, out="run")
     assert (best.description.steps, best.act(0)) == (4800, 1)
     assert pixelq.load("run/latest.safetensors").act(0) == 0
+
+
+@pytest.mark.parametrize(("disaster", "kept"), [(-1000, 2), (0, 1)])
+def test_a_record_counts_only_beyond_the_luck_of_missing_a_disaster(monkeypatch, disaster, kept):
+    taken, recent = [], RecentEpisodes()
+    monkeypatch.setattr(BestAgent, "_take", lambda _, steps: taken.append(steps))
+    best = BestAgent(None)
+    for steps, returns in enumerate([[2.0] * 100, [disaster] + [1.0] * 100], 1):
+        for total in returns:
+            recent.add(Episode(0, total, total, False))
+        best.consider(recent, steps)
+    assert taken[-1] == kept
 
 
 def test_reported_scores_are_the_games_own_whatever_is_learned_from(train):

@@ -1,5 +1,6 @@
 """Brings what earlier releases stored into today's form."""
 
+import sys
 from typing import Any
 
 from pixelq.arrays import State
@@ -40,6 +41,8 @@ def upgrade_checkpoint(state: State) -> None:
         _to_format_3(state)
     if state["format"] < 4:
         state["trainer"]["replay"]["rewards"]["about"].append(0.0)
+    if state["format"] < 5:
+        state["trainer"]["recent"]["counts"].append(sys.float_info.max)
 
 
 def _to_format_3(state: State) -> None:

@@ -4,9 +4,9 @@ import math
 
 import torch
 
-from pixelq.arrays import Array, State, fill
+from pixelq.arrays import State, fill
 from pixelq.learning.executor import Executor
-from pixelq.training.episodes import WINDOW
+from pixelq.training.episodes import WINDOW, RecentEpisodes
 
 CLEARLY = 3  # standard errors
 
@@ -22,13 +22,16 @@ class BestAgent:
         self._record: list[float] | None = None  # a mean return, and its standard error
         self._take(0)
 
-    def consider(self, returns: Array, steps: int) -> None:
+    def consider(self, recent: RecentEpisodes, steps: int) -> None:
+        returns = recent.returns
         # The first episodes to finish are the short ones, so only a full window is judged.
         if len(returns) == WINDOW:
             mean, error = float(returns.mean()), float(returns.std(ddof=1)) / WINDOW**0.5
             if self._record is None or mean >= self._record[0]:
                 self._record = [mean, error]
-            if self._record[0] - mean > CLEARLY * math.hypot(error, self._record[1]):
+            # The record's episodes may only have been spared a rare disaster.
+            luck = (self._record[0] - min(recent.worst_return, mean)) / WINDOW
+            if self._record[0] - mean > CLEARLY * math.hypot(error, self._record[1], luck):
                 return
         self._take(steps)
 

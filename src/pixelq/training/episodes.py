@@ -1,5 +1,6 @@
 """Adds rewards up into episodes, in the game's own units."""
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -48,10 +49,11 @@ class RecentEpisodes:
         self._window = np.zeros((3, WINDOW))  # return, score, capped
         self.count = self.capped = 0
         self.best_mean_return: float | None = None
+        self.worst_return = sys.float_info.max  # of any episode so far
 
     def add(self, episode: Episode) -> None:
         self._window[:, self.count % WINDOW] = episode[1:]
-        self.count += 1
+        self.count, self.worst_return = self.count + 1, min(self.worst_return, episode.total)
         self.capped += episode.capped
         if self.count >= WINDOW:
             mean = self.mean_return
@@ -81,8 +83,9 @@ class RecentEpisodes:
         }
 
     def state(self) -> State:
-        return {"window": self._window, "counts": [self.count, self.capped, self.best_mean_return]}
+        counts = [self.count, self.capped, self.best_mean_return, self.worst_return]
+        return {"window": self._window, "counts": counts}
 
     def restore(self, state: State) -> None:
         fill(self.state(), state)
-        self.count, self.capped, self.best_mean_return = state["counts"]
+        self.count, self.capped, self.best_mean_return, self.worst_return = state["counts"]

@@ -114,7 +114,7 @@ class Session:
                         with latest_agents.restarting():
                             self._write_latest(folder, LATEST)
                     if events.metrics:
-                        self._best.consider(trainer.monitor.recent.returns, counters.steps)
+                        self._best.consider(trainer.monitor.recent, counters.steps)
                         folder.add_metrics(events.metrics)
                         for listener in listeners:
                             self._call(listener, events.metrics, folder)

@@ -28,8 +28,10 @@ def kernel(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """One that only kernels call."""
-    return register_jitable(error_model="numpy", **_OPTIONS)(function)
+    """One that only kernels call. As a function of its own it would be compiled twice, with its
+    sums in two orders, and the first run after an install would differ from later ones.
+    """
+    return register_jitable(error_model="numpy", forceinline=True, **_OPTIONS)(function)
 
 
 def room(*shape: int) -> Array:
