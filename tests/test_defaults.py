@@ -61,18 +61,22 @@ def test_a_rare_huge_reward_that_nothing_causes_does_not_stop_learning(train, se
 
 
 class Gamble(toys.Toy):
-    def __init__(self, pay):
-        self.pay = pay
+    def __init__(self, pay, paid):
+        self.pay, self.paid = pay, paid
 
     def outcome(self, action):
-        return (self.pay - 1000 * (self.np_random.random() < 0.004) if action else 1), True
+        if action:
+            self.paid.append(self.pay - 1000 * (self.np_random.random() < 0.004))
+        return (self.paid[-1] if action else 1), True
 
 
 @pytest.mark.parametrize(("pay", "best"), [(2, 0), (9, 1)])
 def test_a_rare_huge_penalty_of_one_action_counts_for_its_mean(train, pay, best):
-    agent = train(partial(Gamble, pay), 16_000, replay__capacity=50_000)
+    paid = []  # a gamble that is given up early is tried too seldom for its mean to be pay - 4
+    game = partial(Gamble, pay, paid)
+    agent = train(game, 16_000, replay__capacity=50_000, env__stepping="serial")
     assert agent.act(0) == best
-    assert agent.q_values.tolist() == approx([1, pay - 4], abs=2)
+    assert agent.q_values.tolist() == approx([1, sum(paid) / len(paid)], abs=1)
 
 
 def test_a_rare_huge_penalty_of_one_situation_is_avoided_only_there(train):
