@@ -51,9 +51,8 @@ class Codes(Section):
     kind: Literal["codes"] = "codes"
     source: Part
     channels_first: bool
-    cell: Literal[0, 1] = (
-        0  # 1: `centred` looks at each cell by itself, which finds the player sooner
-    )
+    # 1: `centred` looks at each cell by itself, which finds the player sooner.
+    cell: Literal[0, 1] = 0
 
     @classmethod
     def of(cls, source: Part) -> Self:

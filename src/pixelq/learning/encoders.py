@@ -35,8 +35,12 @@ BY_TILES = ("centred", "rows")  # whose first layer looks at each tile by itself
 LIGHT = (*BY_TILES, "small")
 
 
+def _by_cells(settings: NetworkSettings, stream: StreamLayout) -> bool:
+    return stream.cell > 0 and settings.kind in BY_TILES
+
+
 def tiled(settings: NetworkSettings, stream: StreamLayout) -> StreamLayout:
-    if stream.cell and settings.encoder in BY_TILES:
+    if _by_cells(settings, stream):
         return replace(stream, tile=stream.cell)
     sides = stream.shape[1:]
     patches_first = settings.encoder not in ("pooled", "custom") and stream.kind == "pictures"
@@ -249,7 +253,7 @@ def _picture_layers(settings: NetworkSettings, stream: StreamLayout) -> list[nn.
         return [first, relu, Conv(32, 64, 4, 2), relu, Conv(64, 64, 3), relu]
 
     channels = settings.channels
-    if stream.cell and settings.kind in BY_TILES:
+    if _by_cells(settings, stream):
         first, (rows, columns) = PixelConv(depth, channels, 1), stream.grid
     elif is_large(sides):
         # Padding and strides are chosen so that no edge of the picture goes unseen.

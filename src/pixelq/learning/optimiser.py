@@ -48,7 +48,6 @@ class Basis:
         self.vectors = torch.eye(mean.shape[1], device=mean.device)
         self.covariance = torch.zeros_like(self.vectors)
         self.rounded = self.vectors.to(precision, copy=True)
-        self.back = self.rounded.T
 
     def adapt(self, count: int) -> None:
         if count % COVARIANCE_EVERY == 0 or count < RAMP:
@@ -133,7 +132,7 @@ class Optimiser:
 
         if bases:
             torch._foreach_copy_(self._rounded, self._rotated)
-            turned = [step @ one.back for step, one in zip(self._rounded, bases, strict=True)]
+            turned = [step @ one.rounded.T for step, one in zip(self._rounded, bases, strict=True)]
             torch._foreach_copy_(self._rotated, turned)
         for index, boost in self._boosts.items():
             self._pieces[index].mul_(boost)

@@ -11,9 +11,8 @@ from torch import Tensor, nn
 
 from pixelq.arrays import Array
 from pixelq.learning.fused.bridge import OnArrays
-from pixelq.learning.fused.product import LANES, helper, kernel, multiply, padded, room
+from pixelq.learning.fused.product import LANES, ZERO, helper, kernel, multiply, padded, room
 
-ZERO = np.float32(0)
 EPSILON = np.float32(1e-5)  # nn.LayerNorm's
 
 

@@ -15,6 +15,7 @@ from numba.extending import intrinsic, register_jitable
 from pixelq.arrays import Array, Function, compiled
 
 LANES = 16
+ZERO = np.float32(0)
 _NAME = "pixelq.product"
 _INDEX, _ADDRESS, _FLOAT = ir.IntType(64), ir.IntType(8).as_pointer(), ir.FloatType()
 _VECTOR = ir.VectorType(_FLOAT, LANES)

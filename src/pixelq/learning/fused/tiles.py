@@ -13,10 +13,18 @@ from torch import Tensor
 from pixelq.arrays import Array
 from pixelq.learning.centring import PLACE_GAIN, SHARPNESS, Centring
 from pixelq.learning.fused.bridge import OnArrays
-from pixelq.learning.fused.product import LANES, helper, kernel, multiply, padded, room, widened
+from pixelq.learning.fused.product import (
+    LANES,
+    ZERO,
+    helper,
+    kernel,
+    multiply,
+    padded,
+    room,
+    widened,
+)
 from pixelq.learning.layers import PixelConv, Rows
 
-ZERO = np.float32(0)
 FAINTEST = np.float32(-20)  # the logarithm of a cell's chance, against the likeliest cell's
 
 
