@@ -10,7 +10,7 @@ import gymnasium
 import pixelq
 from pixelq.games import GAME_IDS
 from pixelq.training.episodes import Episode
-from pixelq.training.evaluation import summarise
+from pixelq.training.scores import summarise
 
 
 def through_act(agent, episodes):

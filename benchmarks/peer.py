@@ -12,6 +12,8 @@ from torch import nn
 
 from pixelq.config.settings import PictureSettings
 from pixelq.envs.builtin import BuiltinEnvs
+from pixelq.learning.actor import Actor
+from pixelq.replay.layout import Layout, StreamLayout
 
 
 class Stacks:
@@ -172,18 +174,14 @@ def zoo(task, seed):
     return model, picture, 10_000_000
 
 
-class Actor:
-    """Plays a model greedily, in the form that pixelq's evaluation takes."""
+def actor(model, copies):
+    """Plays a model greedily, in pixelq's evaluation."""
+    depth, *size = model.observation_space.shape
+    layout = Layout((StreamLayout("pictures", (1, *size)),), depth, 0, (int(model.action_space.n),))
 
-    def __init__(self, model):
-        self._model, self._stacks = model, Stacks(model.observation_space.shape[0])
+    @torch.inference_mode()
+    def predict(inputs):
+        stacks = torch.from_numpy(inputs.stacks[0]).permute(0, 3, 1, 2).contiguous()
+        return model.q_net(stacks).numpy()[:, None, None], None
 
-    def see(self, step):
-        self._stacks.add(step.frames[0], step.first)
-
-    def choose(self, playing):
-        actions = np.zeros((len(playing), 1), np.int64)
-        actions[playing, 0] = self._model.predict(self._stacks.frames[playing], deterministic=True)[
-            0
-        ]
-        return actions
+    return Actor(layout, predict, copies)

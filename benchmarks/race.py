@@ -25,6 +25,9 @@ RESULTS = Path(__file__).parent / "results"
 
 def race(racer, task, seed, interval, limit):
     from pixelq.training.evaluation import play
+    from pixelq.training.rounds import Rounds
+    from pixelq.training.scores import summarise
+    from pixelq.training.seeds import Use, derived
 
     curve, started, steps_so_far = [], None, 0
 
@@ -32,7 +35,10 @@ def race(racer, task, seed, interval, limit):
         nonlocal started
         paused = time.perf_counter()
         with closing(task.open(racer.picture, task.episodes, task.max_steps)[0]) as envs:
-            result = play(racer.actor(), envs, task.episodes, task.episodes, seed)
+            play(
+                rounds := Rounds(racer.actor(), envs, task.episodes, derived(seed, Use.EVALUATION))
+            )
+        result = summarise(rounds.episodes)
         curve.append([round(paused - started, 2), steps_so_far, round(result.mean_return, 2)])
         started += time.perf_counter() - paused
 

@@ -56,7 +56,7 @@ def _peer(name, task, seed, threads):
             steps, lambda *_: goes_on(model.num_timesteps, model._n_updates)
         ),
         picture=picture,
-        actor=lambda: peer.Actor(model),
+        actor=lambda: peer.actor(model, task.episodes),
         phases={
             "game": [(model.env, "step")],
             "acting": [(model, "_sample_action")],

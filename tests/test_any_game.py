@@ -257,7 +257,7 @@ def same_through_onnx(agent, env):
 def test_text_is_left_out_and_the_run_says_so_once(train):
     with pytest.warns(UserWarning, match="left out.*'mission'") as said:
         train(partial(toys.Cue, *OBSERVATIONS["picture and numbers"][:2]), 600)
-    assert len(said) == 1
+    assert sum("left out" in str(one.message) for one in said) == 1
 
 
 def stream_of(space, show, **settings):

@@ -154,7 +154,7 @@ def test_a_report_says_which_game_each_result_is_of(train):
     train("flappy", 100, out="run")
     text = Page(pixelq.report("run", env="pixelcopter")).text
     assert "pixelcopter, at most 10,000 steps" in text
-    assert "pixelcopter" in text.partition("Play")[2].partition("Settings")[0]
+    assert "pixelcopter" in text.partition("see and do")[2].partition("Are its values")[0]
 
 
 def edit(old, new):
@@ -308,7 +308,7 @@ def test_the_closing_evaluation_keeps_to_its_time_unless_episodes_are_asked_for(
 
 
 def test_ctrl_c_in_the_closing_evaluation_keeps_the_run(cli, monkeypatch):
-    monkeypatch.setattr(evaluation, "play", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(evaluation, "play", lambda *_, **__: signal.raise_signal(signal.SIGINT))
     status, _, errors = cli("train", "toys:Bandit-v0", "--steps", 50, "--out", "run")
     assert (status, "Not evaluated. The run is saved" in errors) == (130, True)
     assert pixelq.load("run").description.steps >= 50

@@ -250,7 +250,7 @@ def test_evaluation_steps_no_copy_that_has_played_its_episodes(train, monkeypatc
     monkeypatch.setattr(
         OutsideEnvs, "reset", lambda *a: before_playing.append(len(steps)) or reset(*a)
     )
-    returns = pixelq.evaluate(agent, episodes=40).returns
+    returns = pixelq.evaluate(agent, episodes=40, baseline=False).returns
     assert len(steps) == before_playing[0] + sum(returns)
 
 

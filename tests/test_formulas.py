@@ -15,7 +15,7 @@ from pixelq.learning.optimiser import Optimiser
 from pixelq.replay.rewards import learning_rewards
 from pixelq.training.clock import Clock, Counters, target_interval
 from pixelq.training.episodes import Episode, RecentEpisodes
-from pixelq.training.evaluation import summarise
+from pixelq.training.scores import summarise
 
 PAPER = Settings.checked(read_toml(preset_path("chuchro-gupta"))).exploration
 LIN = Settings.checked(read_toml(preset_path("yenchenlin")))

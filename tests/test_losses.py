@@ -14,7 +14,7 @@ import pytest
 
 import pixelq
 from pixelq import PixelqError
-from pixelq.cli.progress import describe_progress
+from pixelq.display.progress import describe_progress
 from pixelq.runs.folder import RunFolder
 from pixelq.training import machine
 from pixelq.viewing.dashboard import beside_a_panel

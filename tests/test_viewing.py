@@ -193,10 +193,10 @@ def test_the_report_is_self_contained_and_users_text_stays_text(train, cli):
 
     page = Page("report.html")
     sources = [(tag, attributes["src"]) for tag, attributes in page.tags if "src" in attributes]
-    assert [tag for tag, _ in sources] == ["img"] * 5 + ["video"]
+    assert [tag for tag, _ in sources] == ["img"] * 2 + ["video"] + ["img"] * 12
     assert all(address.startswith("data:") for _, address in sources)
     assert "script" not in {tag for tag, _ in page.tags}
-    Path("clip.mp4").write_bytes(base64.b64decode(sources[-1][1].partition(",")[2]))
+    Path("clip.mp4").write_bytes(base64.b64decode(sources[2][1].partition(",")[2]))
     assert frames_of("clip.mp4")
 
     differing = page.text.partition("Settings that differ")[2].partition("Training")[0]

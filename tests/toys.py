@@ -79,6 +79,11 @@ class Cue(Toy):
         return int(action == self.cue), True
 
 
+class Named(Cue):
+    def __init__(self, name):
+        super().__init__()
+
+
 def lit_half(cue, shape=(40, 40)):
     picture = np.zeros(shape, np.uint8)
     np.split(picture, 2, axis=1)[cue][4:-4] = 255

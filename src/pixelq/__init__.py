@@ -8,10 +8,11 @@ from pixelq.games import register_games
 
 if TYPE_CHECKING:
     from pixelq.agent import Agent
-    from pixelq.runs.loading import load
+    from pixelq.runs.loading import load, metrics
     from pixelq.studies.api import study
     from pixelq.training.api import resume, train
-    from pixelq.training.evaluation import Evaluation, evaluate
+    from pixelq.training.evaluation import evaluate
+    from pixelq.training.scores import Evaluation
     from pixelq.viewing.export import export
     from pixelq.viewing.playing import play
     from pixelq.viewing.reporting import report
@@ -25,6 +26,7 @@ __all__ = [
     "evaluate",
     "export",
     "load",
+    "metrics",
     "play",
     "report",
     "resume",
@@ -36,9 +38,10 @@ __all__ = [
 # These bring in torch, which `--help` and the games do without.
 _HOMES = {
     "Agent": "pixelq.agent",
-    "Evaluation": "pixelq.training.evaluation",
+    "Evaluation": "pixelq.training.scores",
     "evaluate": "pixelq.training.evaluation",
     "load": "pixelq.runs.loading",
+    "metrics": "pixelq.runs.loading",
     "resume": "pixelq.training.api",
     "train": "pixelq.training.api",
     "study": "pixelq.studies.api",

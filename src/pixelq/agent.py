@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from torch import Tensor
 from pixelq.arrays import Array
 from pixelq.config.section import Section
 from pixelq.config.settings import EnvSettings, NetworkSettings, PictureSettings
+from pixelq.display import notebook
 from pixelq.envs.atari_protocol import Pooled, PooledScreen, pool
 from pixelq.envs.game import mask_in
 from pixelq.envs.interface import Interface
@@ -24,8 +24,10 @@ from pixelq.learning import hardware, objective
 from pixelq.learning.actor import Actor
 from pixelq.learning.encoders import CustomEncoder
 from pixelq.learning.network import QNetwork
+from pixelq.learning.saliency import saliency
 from pixelq.replay.layout import StreamLayout
 from pixelq.steps import Step
+from pixelq.users_code import name_of
 
 LARGEST_INPUT = 10_000_000
 SURELY_FITS = 100_000_000  # weights, by an estimate that errs high
@@ -108,7 +110,7 @@ class Agent:
     def actor(self, copies: int) -> Actor:
         # Masks are honoured also where there were none in training.
         layout = replace(self.network.layout, masked=True)
-        return Actor(layout, partial(hardware.predict, self.network), copies)
+        return Actor(layout, hardware.frozen(self.network), copies)
 
     def reset(self) -> None:
         self._calls = 0
@@ -123,6 +125,7 @@ class Agent:
             frames = tuple([frame[None] for frame in interface.frames(observation)])
             if calls == 0:
                 self._check_first(observation, mask)
+                self._actor.predict = hardware.frozen(self.network)
             step = Step.opening(
                 frames, None if mask is None else interface.actions.mask(mask)[None]
             )
@@ -163,6 +166,33 @@ class Agent:
         """
         values = self.description.in_rewards(torch.from_numpy(self._actor.q_values[0])).numpy()
         return np.asarray(values[0] if len(values) == 1 else values)
+
+    def saliency(self) -> Any:
+        """What the last `act` rested on: how much hiding each pixel or feature that the agent sees
+        changes which action it prefers, from 0 to 1. Several streams give a dict, by name.
+        """
+        if not self._calls:
+            raise PixelqError("saliency is of the last action: call act first")
+        maps = saliency(self.network, self._actor)
+        streams = self.description.interface.streams
+        named = {stream.name: one for stream, one in zip(streams, maps, strict=True)}
+        return named if len(streams) > 1 else maps[0]
+
+    def _summary(self) -> dict[str, str]:
+        about, weights = self.description, sum(one.numel() for one in self.network.parameters())
+        return {
+            "game": about.env.id or (name_of(self.env) if self.env else "your own"),
+            "sees": "; ".join(stream.summary for stream in about.interface.streams),
+            "acts": about.interface.actions.summary,
+            "network": f"{weights:,} weights",
+            "trained": f"{about.steps:,} steps",
+        } | ({"file": str(self.path)} if self.path else {})
+
+    def __repr__(self) -> str:
+        return "<Agent of {game}, trained {trained}>".format_map(self._summary())
+
+    def _repr_html_(self) -> str:
+        return notebook.table(self._summary().items())
 
     @property
     def _in_colour(self) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 
+NO_BETTER_THAN_CHANCE = "This agent is no better than random play, as far as these episodes show."
+
 
 class PixelqError(Exception):
     """Something that the user can put right. The message is one line and names the cause."""
@@ -35,6 +37,14 @@ class TrainingInterrupted(KeyboardInterrupt):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows. It was asked for, so where it happened is of no interest."""
+        return [str(self)]
+
+
+class NoBetterThanChance(UserWarning):
+    """A run ended so. Whoever evaluates it next can say that more surely."""
 
 
 def unknown(what: str, name: str, valid: Iterable[str]) -> PixelqError:

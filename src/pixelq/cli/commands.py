@@ -3,20 +3,21 @@
 import json
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import pixelq
 from pixelq.cli import options
-from pixelq.cli.progress import showing_evaluation, showing_progress, showing_study_progress
 from pixelq.config.reference import preset_as_toml, preset_summaries
 from pixelq.config.sources import read_pairs
+from pixelq.errors import NoBetterThanChance
 from pixelq.figures import figure
 
 app = typer.Typer(
@@ -57,7 +58,7 @@ def train(
 ) -> None:
     """Train an agent in a new run folder, then evaluate it."""
     _train_and_report(
-        lambda callback: pixelq.train(
+        lambda: pixelq.train(
             env,
             steps=steps,
             seconds=seconds,
@@ -74,7 +75,7 @@ def train(
             loss=loss,
             explore=explore,
             start_from=start_from,
-            callback=callback,
+            progress=True,
         ),
         episodes,
         as_json,
@@ -96,7 +97,7 @@ def resume(
 ) -> None:
     """Finish a run that was stopped, or extend one."""
     _train_and_report(
-        lambda callback: pixelq.resume(
+        lambda: pixelq.resume(
             run,
             steps=steps,
             seconds=seconds,
@@ -105,7 +106,7 @@ def resume(
             targets=targets,
             loss=loss,
             explore=explore,
-            callback=callback,
+            progress=True,
         ),
         episodes,
         as_json,
@@ -123,10 +124,11 @@ def evaluate(
     seed: Annotated[int, options.count()] = 0,
     env_args: options.EnvArgs = None,
     encoder: options.Encoder = None,
+    baseline: Annotated[bool, Option(help="Play some episodes at random too.")] = True,
     as_json: options.Json = False,
 ) -> None:
     """Play fresh episodes to their ends and report the scores."""
-    with _standard_output_kept_clean(), showing_evaluation(episodes) as show:
+    with _standard_output_kept_clean():
         result = pixelq.evaluate(
             pixelq.load(agent, encoder=encoder),
             env,
@@ -134,7 +136,8 @@ def evaluate(
             max_steps=max_steps,
             seed=seed,
             env_args=read_pairs(env_args or ()),
-            callback=show,
+            baseline=baseline,
+            progress=True,
         )
     typer.echo(json.dumps(asdict(result)) if as_json else result)
 
@@ -151,6 +154,9 @@ def watch(
     seed: Annotated[int, options.count()] = 0,
     env_args: options.EnvArgs = None,
     encoder: options.Encoder = None,
+    saliency: Annotated[
+        bool, Option("--saliency", help="Show what each decision rested on.")
+    ] = False,
 ) -> None:
     """See an agent play, with its view and its Q-values. Follows a run in training."""
     arguments = read_pairs(env_args or ())
@@ -162,6 +168,7 @@ def watch(
         seed=seed,
         env_args=arguments,
         encoder=encoder,
+        saliency=saliency,
     )
     if video:
         typer.echo(f"Video: {video}")
@@ -221,8 +228,8 @@ def study(
         options.may_name_a_module(str(name))
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        with _standard_output_kept_clean(), showing_study_progress() as show:
-            result = pixelq.study(file, out, games=game or (), ray=ray, callback=show)
+        with _standard_output_kept_clean():
+            result = pixelq.study(file, out, games=game or (), ray=ray, progress=True)
     except (KeyboardInterrupt, SystemExit):
         typer.echo("Stopped. The same command goes on from here.", err=True)
         raise
@@ -261,14 +268,16 @@ def _standard_output_kept_clean() -> Iterator[None]:
 
 
 def _train_and_report(
-    run: Callable[[Any], "pixelq.Agent"], episodes: int | None, as_json: bool
+    run: Callable[[], "pixelq.Agent"], episodes: int | None, as_json: bool
 ) -> None:
     from pixelq.runs.folder import RunFolder
 
     with _standard_output_kept_clean():
         try:
-            with showing_progress() as show:
-                agent = run(show)
+            with warnings.catch_warnings():
+                if episodes != 0:
+                    warnings.simplefilter("ignore", NoBetterThanChance)
+                agent = run()
         except pixelq.TrainingInterrupted as interruption:
             typer.echo(interruption, err=True)
             raise typer.Exit(128 + interruption.signal_number) from None
@@ -284,6 +293,8 @@ def _train_and_report(
         result.save(folder.path)
     if as_json:
         typer.echo(json.dumps(summary | (asdict(result) if result else {})))
+        for line in result.diagnosis if result else ():
+            typer.echo(line, err=True)
     elif result:
         typer.echo(result)
 
@@ -299,10 +310,7 @@ def _closing_evaluation(
     )
     typer.echo(f"Evaluating on {amount}. The run is saved; Ctrl-C skips this.")
     try:
-        with showing_evaluation(episodes or EPISODES) as show:
-            return pixelq.evaluate(
-                agent, episodes=episodes or EPISODES, seconds=seconds, callback=show
-            )
+        return pixelq.evaluate(agent, episodes=episodes or EPISODES, seconds=seconds, progress=True)
     except KeyboardInterrupt:
         typer.echo("Not evaluated. The run is saved, and `pixelq eval` can do that later.")
         raise typer.Exit(128 + signal.SIGINT) from None

@@ -242,6 +242,8 @@ class MachineSettings(Section):
 class SavingSettings(Section):
     agent_steps: Count = 0
     """Write the latest agent every this many steps. 0: every two seconds or so."""
+    check_share: float = Field(default=0.04, ge=0, le=10)
+    """Time for checks on fresh episodes, on top of the training's and as a share of it. 0: none."""
     tensorboard: bool = False
     """Also log the metrics for TensorBoard, in the run's `tensorboard` folder."""
     checkpoint_seconds: float = Field(default=60, gt=0, le=1e9)

@@ -8,7 +8,7 @@ from pixelq.arrays import Array, State
 from pixelq.config.settings import PictureSettings
 from pixelq.envs.interface import Envs, Interface
 from pixelq.envs.pictures import Pictures
-from pixelq.envs.source import Source
+from pixelq.envs.source import MOST_ASIDE, Source
 from pixelq.games.batch import GameBatch
 from pixelq.games.painter import can_draw_straight
 from pixelq.steps import Step
@@ -17,7 +17,7 @@ TRIAL_STEPS = 300  # whatever the budget, since they take only milliseconds
 
 
 class BuiltinSource(Source):
-    evaluation_copies = 128
+    evaluation_copies, copies_aside = 128, MOST_ASIDE
     works_alongside = may_exist_only_once = False
 
     def _remove_background(self) -> None:
@@ -34,6 +34,9 @@ class BuiltinSource(Source):
         """A compiled batch takes next to no time."""
         return inf
 
+    def open_aside(self, interface: Interface, count: int) -> Envs:
+        return self.open(interface, count, cores=1)
+
     def _open(self, interface: Interface, count: int, cores: int, limit: int, shown: bool) -> Envs:
         background = bool(self.arguments.get("background", True))
         return BuiltinEnvs(
@@ -47,6 +50,7 @@ class BuiltinEnvs(Envs):
         self._needed = np.arange(len(games.ended))
 
     def reset(self, seed: int) -> Step:
+        self._needed = np.arange(len(self.games.ended))
         self.games.reset(np.random.default_rng(seed))
         return Step.opening((self.frames(),))
 

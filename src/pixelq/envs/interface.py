@@ -58,7 +58,7 @@ class Envs(ABC):
         raise NotImplementedError
 
     def retire(self, copy: int) -> None:  # noqa: B027
-        """Spare the work for a copy that is never needed again. What it gives means nothing."""
+        """Spare the work for this copy until `reset`. What it gives meanwhile means nothing."""
 
     def state(self) -> State | None:
         """None where the copies cannot be saved."""

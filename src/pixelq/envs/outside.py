@@ -27,6 +27,7 @@ class OutsideEnvs(Envs):
             self.whereabouts = f" in {processes} other process{'es' * (processes > 1)}"
 
     def reset(self, seed: int) -> Step:
+        self._retired[:] = False
         with self._waiting():
             for home in self._homes:
                 home.ask("reset", seed, isinstance(home, Worker))

@@ -52,7 +52,7 @@ def _forks() -> bool:
     return method == "fork" and not on_screen
 
 
-def why_it_cannot_move(recipe: Recipe) -> str | None:
+def why_it_cannot_move(recipe: object) -> str | None:
     """To another process."""
     try:
         _forks() or cloudpickle.dumps(recipe)

@@ -4,6 +4,8 @@ import gymnasium
 
 EPISODE_LIMIT = 10_000
 GAME_IDS = {"flappy": "pixelq/FlappyBird-v0", "pixelcopter": "pixelq/Pixelcopter-v0"}
+# The best mean returns of Chuchro and Gupta.
+PUBLISHED_RETURNS = {"flappy": 62.26, "pixelcopter": 16.89}
 
 
 def register_games() -> None:

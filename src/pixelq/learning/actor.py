@@ -75,7 +75,7 @@ class Actor:
     def __init__(
         self, layout: Layout, predict: Predict, copies: int, explorer: Explorer | None = None
     ) -> None:
-        self._layout, self._predict, self._explorer = layout, predict, explorer
+        self._layout, self.predict, self._explorer = layout, predict, explorer
         self.history = History(layout, layout.reach, copies)
         self.q_values = np.zeros((copies, layout.parts, layout.widest), np.float32)
         self.choice = Choice(
@@ -91,7 +91,7 @@ class Actor:
         """[copy, part]. Copies that are not `playing` cost nothing, and get any action."""
         history, parts = self.history, self._layout.parts
         inputs = history.inputs(history.slots()[playing])
-        q_values, memories = self._predict(inputs)
+        q_values, memories = self.predict(inputs)
         each, returns = q_values, self._layout.returns
         q_values = each.sum(1) / returns
         for one in range(returns if self._explorer and returns > 1 else 0):

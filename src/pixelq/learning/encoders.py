@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pixelq.arrays import CODES
+from pixelq.arrays import CODES, Array
 from pixelq.config.settings import NetworkSettings
 from pixelq.errors import PixelqError, UsersFailure, describe
 from pixelq.learning.centring import Centring
@@ -70,6 +70,11 @@ class Encoder(nn.Module):
         """A loss of its own, from what it made of a training batch."""
         return None
 
+    def frozen(self) -> Callable[[Array], Array]:
+        """`forward` on arrays, for as long as the weights do not change."""
+        forward = torch.inference_mode()(self.forward)
+        return lambda stacks: forward(torch.from_numpy(stacks)).numpy()
+
     def _measure(self, stream: StreamLayout, frames: int) -> None:
         with torch.no_grad():
             self.width = self.eval()(_blank(stream, frames)).shape[1]
@@ -114,11 +119,20 @@ class PictureEncoder(GridEncoder):
         self._can_be_fused = by_tiles and settings.channels % LANES == 0
         self._finish(settings, stream, layout)
 
+    @property
+    def _fused_layers(self) -> tuple[Any, Any] | None:
+        if not (self.is_fused and self._can_be_fused):
+            return None
+        layers = [*self.layers]
+        return layers[0], self.centring or layers[-1]
+
     def forward(self, stacks: Tensor) -> Tensor:
-        if self.is_fused and self._can_be_fused:
-            layers: Any = [*self.layers]
-            return tiles.encode(stacks, layers[0], self.centring or layers[-1])
-        return super().forward(stacks)
+        layers = self._fused_layers
+        return tiles.encode(stacks, *layers) if layers else super().forward(stacks)
+
+    def frozen(self) -> Callable[[Array], Array]:
+        layers = self._fused_layers
+        return tiles.frozen(*layers) if layers else super().frozen()
 
     def maps(self, stacks: Tensor) -> Tensor:
         maps: Tensor = self.layers(stacks.to(self.precision).permute(0, 3, 1, 2))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -12,6 +13,9 @@ from torch import Tensor
 from pixelq.arrays import Array
 from pixelq.config.settings import MachineSettings
 from pixelq.errors import PixelqError
+from pixelq.learning.actor import Predict
+from pixelq.learning.fused import dense
+from pixelq.learning.head import MOST_MIXED
 from pixelq.learning.network import QNetwork
 from pixelq.replay.buffer import History
 from pixelq.replay.layout import Inputs, StreamLayout
@@ -76,6 +80,26 @@ def predict(network: QNetwork, inputs: Inputs, device: torch.device = CPU) -> tu
     outputs = network(placed(inputs, device))
     memories = None if outputs.memories is None else outputs.memories.cpu().numpy()
     return network.q_values(outputs).cpu().numpy(), memories
+
+
+def frozen(network: QNetwork) -> Predict:
+    """`predict` on the CPU, for as long as the weights do not change. On a few items, PyTorch's
+    calls and laying out the weights would take most of the time.
+    """
+    layout, head = network.layout, network.head
+    if not network.is_fused or network.memory is not None or head.bins or head.actions > MOST_MIXED:
+        return partial(predict, network)
+    encoders = [one.frozen() for one in network.encoders]
+    layers = dense.frozen([network.first, *network.hidden, head], network.norm)
+    mixing = None if head.mixing is None else head.mixing.numpy()
+
+    def q_values(inputs: Inputs) -> tuple[Array, None]:
+        vectors = [encoder(one) for encoder, one in zip(encoders, inputs.stacks, strict=True)]
+        numbers = layers(np.concatenate([*vectors, inputs.past_actions], 1))
+        values = numbers if mixing is None else numbers.reshape(-1, len(mixing)) @ mixing
+        return values.reshape(-1, layout.returns, layout.parts, layout.widest), None
+
+    return q_values
 
 
 class DeviceFrames:

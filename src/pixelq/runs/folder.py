@@ -18,13 +18,14 @@ from pixelq.arrays import State
 from pixelq.config.settings import Settings
 from pixelq.config.sources import read_toml
 from pixelq.errors import PixelqError
-from pixelq.files import UNFINISHED, cannot, check_version, write_text
+from pixelq.files import UNFINISHED, cannot, check_version, replacing, write_text
 from pixelq.runs.checkpoint import DamagedCheckpoint, open_checkpoint, write_checkpoint
 from pixelq.runs.upgrades import upgraded_settings
 
-FORMAT = 6
+FORMAT = 7
 SETTINGS, METRICS, EVALUATION, LOCK = "settings.toml", "metrics.jsonl", "evaluation.json", ".lock"
 BEST, LATEST, START = "best.safetensors", "latest.safetensors", "start.safetensors"
+CHECKS = "checks.jsonl"
 LONGEST_ROW = 4096
 
 
@@ -41,6 +42,20 @@ def free_path(game: str) -> Path:
         else:
             return path
     raise AssertionError
+
+
+def set_aside(path: Path) -> None:
+    """Makes room for a notebook's cell that is run again, and says so."""
+    with locked(path):  # not from under a process that is writing to it
+        whole = path.resolve()
+    places = (whole.with_name(f"{whole.name}-earlier-{number}") for number in count(1))
+    place = next(one for one in places if not os.path.lexists(one))
+    try:
+        whole.rename(place)
+        whole.mkdir()
+    except OSError as error:
+        raise cannot("move", path, error) from error
+    print(f"What was in {path} is now beside it, in {place.name}.")
 
 
 def refuse_if_taken(path: Path) -> None:
@@ -77,6 +92,10 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def _line(row: Mapping[str, Any]) -> bytes:
+    return json.dumps(row, allow_nan=False).encode() + b"\n"
+
+
 def _whole_rows(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
     """Passes over what is left of a cut row, also where a whole one follows on the same line."""
     for line in lines:
@@ -104,9 +123,15 @@ class RunFolder:
         write_text(self.path / SETTINGS, tomlkit.dumps(values))
 
     def metrics(self) -> Iterator[dict[str, Any]]:
-        """The complete rows, also while the run is being written."""
-        if (self.path / METRICS).exists():
-            with (self.path / METRICS).open("rb") as file:
+        return self._rows(METRICS)
+
+    def checks(self) -> Iterator[dict[str, Any]]:
+        return self._rows(CHECKS)
+
+    def _rows(self, name: str) -> Iterator[dict[str, Any]]:
+        """The complete ones, also while the run is being written."""
+        if (self.path / name).exists():
+            with (self.path / name).open("rb") as file:
                 yield from _whole_rows(file)
 
     def last_metrics(self) -> dict[str, Any]:
@@ -120,30 +145,41 @@ class RunFolder:
                         return last[0]
         return {}
 
-    def damaged_metrics(self) -> PixelqError:
-        return PixelqError(f"{self.path / METRICS} has a row that is not metrics")
+    def damaged(self, name: str) -> PixelqError:
+        return PixelqError(f"{self.path / name} has a row that is not {Path(name).stem}")
 
     def is_unfinished(self) -> bool:
         return (self.path / SETTINGS).is_file() and self.last_metrics().get("progress") != 1
 
     def add_metrics(self, row: Mapping[str, Any]) -> None:
-        with self._metrics_file() as file:
-            file.write(json.dumps(row, allow_nan=False).encode() + b"\n")
+        with self._appending(METRICS) as file:
+            file.write(_line(row))
+
+    def add_check(self, row: Mapping[str, Any]) -> None:
+        with self._appending(CHECKS) as file:
+            file.write(_line(row))
 
     def rewind(self, state: State | None) -> None:
         """Drop what was written after this checkpoint, since it is about to happen again."""
-        with self._metrics_file() as file:
+        with self._appending(METRICS) as file:
             saved = state["metrics_bytes"] if state else 0
             file.seek(0)
             # To the end of a line, so that the next row is never joined to a cut one.
             ends = accumulate(len(line) for line in file if line.endswith(b"\n"))
             file.truncate(max((end for end in ends if end <= saved), default=0))
+        if (self.path / CHECKS).exists():
+            steps = state["trainer"]["counters"]["steps"] if state else 0
+            with replacing(self.path / CHECKS) as file:
+                try:
+                    file.writelines(_line(row) for row in self.checks() if row["steps"] <= steps)
+                except (KeyError, TypeError, ValueError) as error:
+                    raise self.damaged(CHECKS) from error
         for unfinished in self.path.glob(f"*{UNFINISHED}"):
             unfinished.unlink()
 
     def write_checkpoint(self, steps: int, state: State, cores: int) -> None:
         """Keeps the one before, and never more than two on disk."""
-        with self._metrics_file() as file:
+        with self._appending(METRICS) as file:
             os.fsync(file.fileno())
             state = state | {"metrics_bytes": file.tell()}
         path = self.path / f"checkpoint-{steps:013}.zip"
@@ -178,13 +214,11 @@ class RunFolder:
         return sorted(self.path.glob("checkpoint-*.zip"), reverse=True)
 
     @contextmanager
-    def _metrics_file(self) -> Iterator[Any]:
-        if (self.path / METRICS).is_symlink():  # a stranger's run could point it at any file
-            raise PixelqError(
-                f"{self.path / METRICS} is a link, which pixelq will not write through"
-            )
+    def _appending(self, name: str) -> Iterator[Any]:
+        if (path := self.path / name).is_symlink():  # a stranger's run could point it at any file
+            raise PixelqError(f"{path} is a link, which pixelq will not write through")
         try:
-            with (self.path / METRICS).open("a+b") as file:
+            with path.open("a+b") as file:
                 yield file
         except OSError as error:
-            raise cannot("write", self.path / METRICS, error) from error
+            raise cannot("write", path, error) from error

@@ -9,13 +9,15 @@ from typing import Any
 
 import cloudpickle
 
+from pixelq.display.notebook import in_a_notebook
+from pixelq.display.progress import OfAStudy, showing
 from pixelq.envs.naming import short_name
 from pixelq.envs.sources import GameOrMaker
 from pixelq.errors import PixelqError, describe, require_extra, unknown
 from pixelq.files import StrPath, write_text
-from pixelq.runs.folder import locked
+from pixelq.runs.folder import locked, set_aside
 from pixelq.studies.design import Trial, design_from, find_design, read_design
-from pixelq.studies.folder import RESULTS, SUMMARY, StudyFolder
+from pixelq.studies.folder import RESULTS, SUMMARY, OtherStudy, StudyFolder
 from pixelq.studies.jobs import Ended, plan_jobs
 from pixelq.studies.local import run_locally
 from pixelq.studies.results import Study
@@ -37,12 +39,13 @@ def study(
     games: Sequence[GameOrMaker] = (),
     ray: str | None = None,
     callback: Callable[[StudyProgress], object] | None = None,
+    progress: bool | None = None,
 ) -> Study:
     """Run what is left of a study file, or of a shipped study, in `out`: runs/NAME by default.
 
     A mapping stands for the file, may hold functions and classes, and goes to runs/study.
     A run that fails does not raise: it is in the result's `failures`. `ray` is a cluster's address.
-    With `games`, only those of its games are run.
+    With `games`, only those of its games are run. `progress` is as in `train`.
     """
     design, code = design_from(file) if isinstance(file, Mapping) else (read_design(file), {})
     name = "study" if isinstance(file, Mapping) else find_design(file).stem
@@ -66,10 +69,15 @@ def study(
     for game in only.keys() - design.games.keys():
         raise unknown("game in this study", game, design.games)
     jobs = plan_jobs(design, ray is None, code, folder.begun_with(design), only)
-    planned = {job.trial: job.settings for job in jobs}
-    folder.refuse_if_other(design, planned)  # before the lock leaves a file there
+    try:  # before the lock leaves a file there
+        folder.refuse_if_other(design, {job.trial: job.settings for job in jobs})
+    except OtherStudy:
+        if not in_a_notebook():
+            raise
+        jobs = plan_jobs(design, ray is None, code, only=only)
+        set_aside(folder.path)
 
-    with locked(folder.path):
+    with locked(folder.path), showing(progress) as display:
         folder.write_design(design)
         left = [job for job in jobs if not folder.is_done(job.trial)]
         failures: dict[Trial, str] = {}
@@ -79,9 +87,13 @@ def study(
         }
         done = ended + sum(shares.values())
 
+        show = OfAStudy(display, done / len(jobs))
+
         def report(failure: str | None = None) -> None:
+            now = len(jobs), ended, min(done / len(jobs), 1), failure
+            show(*now)
             if callback:
-                callback(StudyProgress(len(jobs), ended, min(done / len(jobs), 1), failure))
+                callback(StudyProgress(*now))
 
         report()
         if left:

@@ -11,7 +11,7 @@ from pixelq.errors import PixelqError
 from pixelq.files import write_text
 from pixelq.runs.folder import EVALUATION, SETTINGS, RunFolder, refuse_unless_empty
 from pixelq.studies.design import FORMAT, Design, Trial, read_design
-from pixelq.training.evaluation import Evaluation
+from pixelq.training.scores import Evaluation
 
 OF_EVALUATION = {"episodes", "max_steps"}
 DESIGN, RESULTS, SUMMARY = "design.toml", "results.csv", "summary.csv"
@@ -19,6 +19,10 @@ DESIGN, RESULTS, SUMMARY = "design.toml", "results.csv", "summary.csv"
 RESERVED = re.compile(
     rf"(con|prn|aux|nul|com\d|lpt\d|{DESIGN}|{RESULTS}|{SUMMARY}|report.html)(\..*)?"
 )
+
+
+class OtherStudy(PixelqError):
+    """The folder has results that this study must not be mixed with."""
 
 
 class StudyFolder:
@@ -73,6 +77,10 @@ class StudyFolder:
             refuse_unless_empty(self.path, DESIGN)
             return
         before = self.design()
+        self._refuse_other_evaluations(design, before)
+        self._refuse_other_training(design, before, planned)
+
+    def _refuse_other_evaluations(self, design: Design, before: Design) -> None:
         for game in design.games:
             place = self.run(Trial(game, "", 0)).path.parent.parent
             if done := next(place.glob(f"*/*/{EVALUATION}"), None):
@@ -86,12 +94,16 @@ class StudyFolder:
                         "max_steps": new["max_steps"] and found.max_steps,
                     }
                 _refuse_changes(place, old, new, "choose another --out")
+
+    def _refuse_other_training(
+        self, design: Design, before: Design, planned: dict[Trial, Settings]
+    ) -> None:
         # The stored file is about to be replaced, also for the games that are not run now.
         left_out = {trial[:2] for trial in design.trials()} - {trial[:2] for trial in planned}
         for trial in filter(lambda trial: trial[:2] in left_out, before.trials()):
             run, asked = self.run(trial), (trial.game, trial.arm)
             if (run.path / SETTINGS).exists() and design.request(*asked) != before.request(*asked):
-                raise PixelqError(
+                raise OtherStudy(
                     f"{run.path.parent} was run with other settings or another budget than the "
                     "study now has; undo that, or rename the arm or delete that folder"
                 )
@@ -109,7 +121,7 @@ def _deciding(settings: Settings) -> Layer:
 def _refuse_changes(path: Path, old: Layer, new: Layer, way_out: str) -> None:
     for key in old | new:
         if old.get(key) != new.get(key):
-            raise PixelqError(
+            raise OtherStudy(
                 f"{path} was run with {key} = {old.get(key)}, and the study now has "
                 f"{new.get(key)}; undo that, or {way_out}"
             )

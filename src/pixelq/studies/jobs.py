@@ -1,5 +1,6 @@
 """The work of one trial, which is the same on this machine and on a cluster."""
 
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from itertools import product
@@ -9,7 +10,7 @@ from typing import Any
 from pixelq.config.settings import Settings
 from pixelq.config.sources import dotted
 from pixelq.envs.sources import GameOrMaker
-from pixelq.errors import PixelqError, UsersFailure, describe
+from pixelq.errors import NoBetterThanChance, PixelqError, UsersFailure, describe
 from pixelq.learning import hardware
 from pixelq.learning.ideas import Ideas
 from pixelq.runs.folder import SETTINGS, RunFolder, locked, refuse_if_taken
@@ -137,15 +138,21 @@ def attempt(job: Job, path: Path, advanced: Callable[[float], object]) -> Ended:
             if not (path / SETTINGS).exists():
                 refuse_if_taken(path)
                 folder.write_settings(settings)
-        agent = resume(
-            path, env=job.game, callback=lambda row: advanced(row["progress"]), **job.ideas.given
-        )
+        with warnings.catch_warnings(action="ignore", category=NoBetterThanChance):
+            agent = resume(
+                path,
+                env=job.game,
+                callback=lambda row: advanced(row["progress"]),
+                progress=False,
+                **job.ideas.given,
+            )
         result = evaluate(
             agent,
             episodes=job.episodes,
             max_steps=job.max_steps,
             seed=settings.seed,
             threads=settings.machine.threads,
+            progress=False,
         )
         result.save(path)
         for checkpoint in reversed(folder.checkpoints()):  # nearly all of a run's size

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from pixelq.display import notebook
 from pixelq.figures import figure
 from pixelq.runs.folder import EVALUATION
 from pixelq.studies.design import Design, Trial
 from pixelq.studies.folder import StudyFolder
 from pixelq.studies.statistics import Estimate
-from pixelq.training.evaluation import Evaluation
+from pixelq.training.scores import Evaluation
 
 FROM_TRAINING = ("steps", "seconds", "best_mean_return")
 FROM_EVALUATION = ("mean_return", "mean_score", "score_per_death", "episodes", "capped")
@@ -116,6 +117,18 @@ class Study:
 
     def arms_on(self, game: str) -> list[ArmResult]:
         return [arm for arm in self.arms + self.overall if arm.game == game]
+
+    def _repr_html_(self) -> str:
+        tables = (
+            notebook.table(
+                [arm.cells for arm in self.arms_on(game)],
+                self.headings(game),
+                [f"{game}: {self.caption(game)}"],
+            )
+            for game in self.tables
+        )
+        failures = [f"{trial} failed: {failure}" for trial, failure in self.failures.items()]
+        return "".join(tables) + (notebook.table([], notes=failures) if failures else "")
 
     def runs_csv(self) -> str:
         columns = (*Trial._fields, *FROM_TRAINING, *FROM_EVALUATION)

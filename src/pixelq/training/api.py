@@ -13,6 +13,8 @@ from pixelq.agent import Agent
 from pixelq.arrays import State
 from pixelq.config.settings import Settings
 from pixelq.config.sources import Layer, combine
+from pixelq.display.notebook import in_a_notebook
+from pixelq.display.progress import showing
 from pixelq.envs.interface import Interface
 from pixelq.envs.source import Source
 from pixelq.envs.sources import GameOrMaker, id_of, is_same_game, source_of, stored_game
@@ -25,16 +27,18 @@ from pixelq.learning.objective import Loss, Targets
 from pixelq.runs.agent_file import read_agent, write_agent
 from pixelq.runs.folder import (
     EVALUATION,
+    SETTINGS,
     START,
     RunFolder,
     free_path,
     locked,
     read_settings_file,
     refuse_if_taken,
+    set_aside,
 )
 from pixelq.runs.loading import load
 from pixelq.runs.upgrades import upgrade_checkpoint
-from pixelq.training.clock import Counters, progress
+from pixelq.training.clock import Counters, share_spent
 from pixelq.training.effects import changed_keys, refuse_edits, refuse_idle
 from pixelq.training.plan import Plan, code_names, first_look, make_plan
 from pixelq.training.session import Callback, open_session
@@ -60,12 +64,14 @@ def train(
     explore: Explore | type[Explore] | str | None = None,
     start_from: Agent | StrPath | None = None,
     callback: Callback | None = None,
+    progress: bool | None = None,
 ) -> Agent:
     """Train in a new run folder, and return the run's best agent.
 
     `settings` maps keys such as "learning.rate" to values, and overrides `config`, a TOML file,
     which overrides `preset`, "fast" by default. `callback` receives each row of metrics.
     `encoder`, `targets`, `loss` and `explore` put your own functions in place of pixelq's.
+    Progress is shown in a terminal or a notebook; `progress` shows it always or never.
     """
     given = {"seed": seed, "env.args": env_args, "env.pixels": pixels, "machine.device": device}
     layers = [
@@ -74,7 +80,8 @@ def train(
         {key: value for key, value in given.items() if value is not None} | _budget(steps, seconds),
     ]
     path = None if out is None else Path(out).expanduser()
-    if path:
+    is_run_again = bool(path and in_a_notebook() and (path / SETTINGS).exists())
+    if path and not is_run_again:
         refuse_if_taken(path)
     start = start_from
     if start is not None and not isinstance(start, Agent):
@@ -82,7 +89,9 @@ def train(
     plan = make_plan(env, preset, layers, Ideas(encoder, targets, loss, explore), start)
     refuse_idle(plan.idle)
 
-    with open_session(plan, start) as session:
+    with open_session(plan, start) as session, showing(progress) as display:
+        if path and is_run_again:
+            set_aside(path)
         folder = RunFolder(path or free_path(name_of(plan.settings.env.id or env)))
         with locked(folder.path):
             refuse_if_taken(folder.path)
@@ -90,7 +99,7 @@ def train(
                 write_agent(folder.path / START, start.description, start.network.state_dict())
             folder.write_settings(plan.settings)
             session.introduce()
-            session.run(folder, callback)
+            session.run(folder, display, callback)
     return _result(folder, env, encoder)
 
 
@@ -105,6 +114,7 @@ def resume(
     loss: Loss | str | None = None,
     explore: Explore | type[Explore] | str | None = None,
     callback: Callback | None = None,
+    progress: bool | None = None,
 ) -> Agent:
     """Finish a run from its newest checkpoint or, with `steps` or `seconds`, train that much more.
 
@@ -141,7 +151,7 @@ def resume(
             folder.write_settings(settings)
         if more:
             (folder.path / EVALUATION).unlink(missing_ok=True)
-        session.run(folder, callback)
+        session.run(folder, stack.enter_context(showing(progress)), callback)
     return _result(folder, env, encoder)
 
 
@@ -176,7 +186,7 @@ def _budget(steps: int | None, seconds: float | None) -> Layer:
 def _extended(settings: Settings, more: Layer, counters: Mapping[str, Any]) -> Settings:
     total = {key: more[key] + counters.get(key.removeprefix("budget."), 0) for key in more}
     extended = Settings.checked(combine(settings.model_dump(), total))
-    if progress(settings.budget, Counters(**counters)) < 1:
+    if share_spent(settings.budget, Counters(**counters)) < 1:
         warnings.warn(
             "the run was not finished; this replaces what was left of its budget", stacklevel=1
         )

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,8 +30,7 @@ class Counters:
     telling_rewards: int = 0
 
 
-def progress(budget: BudgetSettings, counters: Counters) -> float:
-    """The share of the budget that is spent, from 0 to 1."""
+def share_spent(budget: BudgetSettings, counters: Counters) -> float:
     if budget.steps:
         return min(counters.steps / budget.steps, 1)
     if budget.episodes:
@@ -77,6 +77,13 @@ class Clock:
         """Compiling is start-up, not training."""
         self._mark = None
 
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        if self._mark is not None:
+            self._mark += time.perf_counter() - started
+
     def note_rewards(self, step: Step) -> None:
         """One tells something if it differs from the run's first, or if an end cuts it off."""
         counters, paid = self.counters, step.rewards[~step.first]
@@ -100,7 +107,7 @@ class Clock:
 
     def _catch_up(self) -> bool:
         settings, counters = self._settings, self.counters
-        self.progress = progress(settings.budget, counters)
+        self.progress = share_spent(settings.budget, counters)
         epochs = self.progress * settings.budget.epochs
         epoch = min(int(epochs), settings.budget.epochs - 1)
         if epoch > counters.epoch:  # an extended run stays in the epoch that it had reached

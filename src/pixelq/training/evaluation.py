@@ -1,96 +1,35 @@
-"""Plays a fixed set of fresh episodes to their ends, and sums them up."""
+"""`evaluate`: plays a fixed set of fresh episodes to their ends, and some at random."""
 
-import json
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from math import inf
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-from pydantic import Field, TypeAdapter, ValidationError
-from scipy.special import stdtrit
+from pydantic import Field
 
 from pixelq.agent import LARGEST_INPUT, Agent
-from pixelq.arrays import Array
 from pixelq.config.section import Section
 from pixelq.config.settings import EnvSettings
-from pixelq.envs.interface import Envs, Interface
+from pixelq.display.progress import show_evaluation, showing
+from pixelq.envs.interface import Interface
 from pixelq.envs.source import Source
 from pixelq.envs.sources import GameOrMaker, maker_of, source_of, stored_game
-from pixelq.errors import PixelqError
-from pixelq.figures import figure
-from pixelq.files import StrPath, write_text
+from pixelq.files import StrPath
 from pixelq.learning import hardware
-from pixelq.learning.actor import Actor
-from pixelq.runs.folder import EVALUATION, locked
-from pixelq.runs.loading import load
+from pixelq.runs.loading import load, run_of
 from pixelq.training import machine
-from pixelq.training.episodes import Episode, Tally, score_per_death
+from pixelq.training.rounds import Rounds, random_actor
+from pixelq.training.scores import Evaluation, compared, summarise
 from pixelq.training.seeds import Use, derived
 
 EPISODES = 100
 SHORTEST_SECONDS = 15  # that an evaluation which nobody asked for may take
 PROGRESS_SECONDS = 0.5
-Interval = tuple[float, float] | None
+# Random play gets a share of the agent's copies and steps, but at least these.
+RANDOM_SHARE, RANDOM_COPIES, RANDOM_STEPS, RANDOM_SECONDS = 0.25, 3, 2000, 3
 Progress = Callable[[int, int], object]  # (episodes played, steps of each copy)
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    episodes: int
-    capped: int  # episodes that were still going at the time limit
-    mean_return: float
-    return_interval: Interval  # 95%, by Student's t; None for one episode
-    median_return: float
-    mean_score: float
-    score_interval: Interval
-    median_score: float
-    score_per_death: float | None  # None if every episode was capped
-    returns: list[float] = field(repr=False)
-    scores: list[float] = field(repr=False)
-    # Empty in what earlier releases stored.
-    game: str = ""
-    env_args: dict[str, Any] = field(default_factory=dict)
-    max_steps: int | None = None
-
-    @property
-    def setting(self) -> str:
-        """Which game it is of, in words."""
-        return described(self.game, self.env_args, self.max_steps)
-
-    @staticmethod
-    def read(path: Path) -> "Evaluation":
-        try:
-            return TypeAdapter(Evaluation).validate_json(path.read_bytes())
-        except ValidationError as error:
-            raise PixelqError(f"{path} does not hold an evaluation") from error
-
-    def save(self, run: Path) -> None:
-        with locked(run):
-            write_text(run / EVALUATION, json.dumps(asdict(self)))
-
-    def __str__(self) -> str:
-        def spread(mean: float, interval: Interval, median: float) -> str:
-            bounds = f"95% interval {' to '.join(map(figure, interval))}, " if interval else ""
-            return f"{figure(mean)} ({bounds}median {figure(median)})"
-
-        per_death = "no deaths" if self.score_per_death is None else figure(self.score_per_death)
-        returns = spread(self.mean_return, self.return_interval, self.median_return)
-        return (
-            f"game             {self.setting}\n"
-            f"episodes         {self.episodes:,}, of which {self.capped:,} capped\n"
-            f"mean return      {returns}\n"
-            f"mean score       {spread(self.mean_score, self.score_interval, self.median_score)}\n"
-            f"score per death  {per_death}"
-        )
-
-
-def described(game: str, arguments: Mapping[str, Any], max_steps: int | None) -> str:
-    words = [game, *(f"{key}={value}" for key, value in arguments.items())]
-    return ", ".join([*words, f"at most {max_steps:,} steps"] if max_steps else words)
 
 
 class Request(Section):
@@ -111,33 +50,58 @@ def evaluate(
     env_args: Mapping[str, Any] | None = None,
     threads: int = 0,
     seconds: float | None = None,
+    baseline: bool = True,
     callback: Progress | None = None,
+    progress: bool | None = None,
 ) -> Evaluation:
     """Play greedily, with the arguments and the cap on an episode that the agent was trained with.
 
     A limit that your own function wraps around the environment can only be shortened.
     `threads` is the number of cores to use; 0 for all. To end within about `seconds`, it plays
-    fewer episodes and, if need be, caps them sooner. `callback` gets the episodes and steps so far.
+    fewer episodes and, if need be, caps them sooner. `baseline` plays some at random too.
+    `callback` gets the episodes and steps so far. `progress` is as in `train`.
     """
     given = {"episodes": episodes, "max_steps": max_steps, "seed": seed, "threads": threads}
     request = Request.checked(given | {"seconds": seconds})
     if not isinstance(agent, Agent):
         agent = load(agent)
     source, interface = game_for(agent, env, env_args, request.max_steps)
-    copies = min(
-        request.episodes,
-        1 if source.may_exist_only_once else source.evaluation_copies,
-        2 * LARGEST_INPUT // agent.description.input_size,
-    )
-    cores = machine.cores(request.threads)
+    most, cores = most_copies(agent, source), machine.cores(request.threads)
+    copies, seconds = min(request.episodes, most), request.seconds or inf
+    seed, started = derived(request.seed, Use.EVALUATION), time.perf_counter()
+
+    def tell(played: int, steps: int) -> None:
+        show_evaluation(display, request.episodes, played, steps)
+        if callback:
+            callback(played, steps)
+
     with (
-        closing(source.open(interface, copies, cores)) as envs,
+        showing(progress, transient=True) as display,
         hardware.borrowed_torch(hardware.threads_for(agent.network, cores, source.works_alongside)),
     ):
-        limits = request.episodes, request.seed, request.seconds or inf
-        result = play(agent.actor(copies), envs, copies, *limits, callback)
-    cap = result.max_steps or source.episode_limit
-    return replace(result, game=source.name, env_args=source.named_arguments, max_steps=cap)
+        with closing(source.open(interface, copies, cores)) as envs:
+            played = Rounds(agent.actor(copies), envs, request.episodes, seed)
+            cap = play(played, seconds, callback=tell)
+        result = summarise(played.episodes)
+        if baseline:
+            seconds = min(
+                max(time.perf_counter() - started, RANDOM_SECONDS), RANDOM_SHARE * seconds
+            )
+            steps = max(RANDOM_SHARE * played.steps * copies, RANDOM_STEPS)
+            copies = min(max(int(RANDOM_SHARE * result.episodes), RANDOM_COPIES), most, EPISODES)
+            with closing(source.open(interface, copies, cores, cap or 0)) as envs:
+                actor = random_actor(agent.network.layout, seed, copies)
+                random = Rounds(actor, envs, EPISODES, seed)
+                if not play(random, seconds, steps / copies):  # cut sooner, it would not compare
+                    run = run_of(agent)
+                    result = compared(played, random, run.last_metrics() if run else {})
+    limit = cap or source.episode_limit
+    return replace(result, game=source.name, env_args=source.named_arguments, max_steps=limit)
+
+
+def most_copies(agent: Agent, source: Source) -> int:
+    fitting = 2 * LARGEST_INPUT // agent.description.input_size
+    return min(1 if source.may_exist_only_once else source.evaluation_copies, fitting)
 
 
 def in_proportion(training_seconds: float) -> float:
@@ -164,62 +128,26 @@ def game_for(
 
 
 def play(
-    actor: Actor,
-    envs: Envs,
-    copies: int,
-    episodes: int,
-    seed: int,
+    rounds: Rounds,
     seconds: float = inf,
+    enough_steps: float = inf,
     callback: Progress | None = None,
-) -> Evaluation:
-    """Each copy has a quota, and only whole rounds count: the first to finish are short."""
-    quotas, counts = np.bincount(np.arange(episodes) % copies), np.zeros(copies, np.int64)
-    played: list[list[Episode]] = [[] for _ in range(copies)]
-    tally, steps, cap, playing = Tally(copies), 0, None, quotas > 0
-    actor.see(envs.reset(derived(seed, Use.EVALUATION)))
+) -> int | None:
+    """Gives the step at which the first round was cut, if the time did not last for it."""
     started = shown = time.perf_counter()
-    while playing.any():
-        envs.send(actor.choose(playing))
-        step, steps, now = envs.receive(), steps + 1, time.perf_counter()
-        if now - started > seconds and not counts.all():  # all first episodes are as old
-            step, cap = step._replace(truncated=~step.terminated), steps
-        actor.see(step)
-        for episode in tally.add(step):
-            if playing[episode.copy]:
-                played[episode.copy].append(episode)
-                counts[episode.copy] += 1
-        if now - started > seconds / 2 and (unfinished := counts < quotas).any():
-            rounds = 1 if cap else counts[unfinished].min() + (now - started <= seconds)
-            quotas = np.minimum(quotas, rounds)
-        for copy in np.flatnonzero(playing & (counts >= quotas)).tolist():
-            playing[copy] = False
-            envs.retire(copy)
+    while not rounds.are_over:
+        now = time.perf_counter()
+        if now - started > seconds and rounds.steps:
+            if not rounds.whole:  # all first episodes are as old
+                rounds.wind_up()
+                rounds.step(cut=True)
+                return rounds.steps
+            rounds.stop_after(rounds.whole)
+        else:
+            if now - started > seconds / 2 or rounds.steps >= enough_steps:
+                rounds.wind_up()
+            rounds.step()
         if callback and now - shown > PROGRESS_SECONDS:
             shown = now
-            callback(int(counts.sum()), steps)
-    kept = [episode for one, quota in zip(played, quotas, strict=True) for episode in one[:quota]]
-    return replace(summarise(kept), max_steps=cap)
-
-
-def summarise(played: list[Episode]) -> Evaluation:
-    _, returns, scores, capped = np.array(played, np.float64).T
-    return Evaluation(
-        episodes=len(played),
-        capped=int(capped.sum()),
-        mean_return=float(returns.mean()),
-        return_interval=_interval(returns),
-        median_return=float(np.median(returns)),
-        mean_score=float(scores.mean()),
-        score_interval=_interval(scores),
-        median_score=float(np.median(scores)),
-        score_per_death=score_per_death(scores, capped),
-        returns=returns.tolist(),
-        scores=scores.tolist(),
-    )
-
-
-def _interval(values: Array) -> Interval:
-    if len(values) < 2:
-        return None
-    margin = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / len(values) ** 0.5
-    return float(values.mean() - margin), float(values.mean() + margin)
+            callback(int(rounds.counts.sum()), rounds.steps)
+    return None

@@ -34,7 +34,7 @@ class Timer:
 
 
 @contextmanager
-def signals_noted(games: Envs) -> Iterator[list[int]]:
+def signals_noted(*games: Envs | None) -> Iterator[list[int]]:
     """The first Ctrl-C or SIGTERM asks for a clean stop, and a second Ctrl-C stops at once.
 
     A game that is still busy after a short while, or at that second signal, is left behind.
@@ -46,7 +46,7 @@ def signals_noted(games: Envs) -> Iterator[list[int]]:
         if not noted:
             noted.append(number)
             nudger.start()
-        elif games.in_users_code:
+        elif any(one and one.in_users_code for one in games):
             raise GameHung
         elif number == signal.SIGINT:
             raise KeyboardInterrupt

@@ -38,7 +38,7 @@ class Trainer:
         self.actor = Actor(layout, executor.predict, copies, self.explorer)
         self.replay = Replay(layout, settings, derived(seed, Use.REPLAY), learner.unit)
         self.clock = Clock(settings, Counters())
-        self.monitor = Monitor(settings, self.explorer, executor)
+        self.monitor = Monitor(settings, self.explorer, executor, self.replay)
         self._in_episodes, self._is_calibrated = False, pretrained
         self._has_compiled = False
 

@@ -14,6 +14,7 @@ from pixelq.learning.actor import Explorer
 from pixelq.learning.executor import Executor, Update
 from pixelq.learning.head import LARGEST_VALUE
 from pixelq.learning.optimiser import rate_in_effect
+from pixelq.replay.buffer import Replay
 from pixelq.replay.layout import Draw
 from pixelq.steps import Step
 from pixelq.training.clock import Clock
@@ -33,8 +34,11 @@ class Events:
 
 
 class Monitor:
-    def __init__(self, settings: Settings, explorer: Explorer, executor: Executor) -> None:
+    def __init__(
+        self, settings: Settings, explorer: Explorer, executor: Executor, replay: Replay
+    ) -> None:
         self._settings, self._explorer, self._executor = settings, explorer, executor
+        self._replay = replay
         self.recent, self._tally = RecentEpisodes(), Tally(settings.env.count)
         self._since_report = np.zeros(3)  # summed loss, summed Q-value, updates
         self._report_steps = max(1000, 100 * settings.env.count)
@@ -104,6 +108,8 @@ class Monitor:
             "epsilon": clock.epsilon if self._explorer.follows_epsilon else None,
             "random_share": self._explorer.take_random_share(),
             "learning_rate": rate_in_effect(self._settings.learning, clock.rate, count),
+            "discount": self._replay.discount,
+            "telling_rewards": counters.telling_rewards,
             "loss": loss / updates if updates else None,
             "mean_q": q_value / updates if updates else None,
         } | self.recent.metrics()

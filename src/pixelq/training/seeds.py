@@ -11,6 +11,7 @@ class Use(IntEnum):
     TRAINING = 2
     EVALUATION = 3
     REPLAY = 4
+    CHECKS = 5
 
 
 def derived(seed: int, use: Use, restart: int = 0) -> int:

@@ -11,6 +11,9 @@ from zstandard import ZstdError
 
 from pixelq.agent import Agent
 from pixelq.arrays import State
+from pixelq.display.lines import Display
+from pixelq.display.notebook import in_a_notebook
+from pixelq.display.progress import OfTraining
 from pixelq.envs.interface import Envs
 from pixelq.envs.observation import left_out
 from pixelq.errors import PixelqError, TrainingInterrupted, UsersFailure, describe
@@ -22,6 +25,7 @@ from pixelq.runs.board import Board
 from pixelq.runs.folder import BEST, LATEST, RunFolder
 from pixelq.training import machine
 from pixelq.training.best import BestAgent
+from pixelq.training.checks import Check, Checks, Snapshot
 from pixelq.training.interruptions import Timer, signals_noted
 from pixelq.training.loop import Trainer
 from pixelq.training.monitor import Metrics
@@ -42,6 +46,7 @@ def open_session(plan: Plan, start: Agent | None) -> Iterator["Session"]:
     threads = hardware.threads_for(outline, cores, source.works_alongside)
     with (
         closing(source.open(plan.interface, env.count, cores, env.training_limit)) as games,
+        closing(Checks(plan)) as checks,
         hardware.borrowed_torch(threads),
     ):
         torch.manual_seed(derived(settings.seed, Use.WEIGHTS))
@@ -54,16 +59,22 @@ def open_session(plan: Plan, start: Agent | None) -> Iterator["Session"]:
         if start and settings.learning.rewards == "scaled":
             learner.unit = start.description.reward_scale
         with closing(executor_for(learner, device, cores)) as executor:
-            session = Session(plan, games, executor, start is not None, cores)
+            session = Session(plan, games, checks, executor, start is not None, cores)
             hardware.mirror_on_device(session.trainer.replay.history, device)
             yield session
 
 
 class Session:
     def __init__(
-        self, plan: Plan, games: Envs, executor: Executor, pretrained: bool, cores: int
+        self,
+        plan: Plan,
+        games: Envs,
+        checks: Checks,
+        executor: Executor,
+        pretrained: bool,
+        cores: int,
     ) -> None:
-        self._plan, self._cores = plan, cores
+        self._plan, self._checks, self._cores = plan, checks, cores
         explore = plan.ideas.explore_rule()
         self.trainer = Trainer(plan.settings, games, executor, explore, pretrained)
         self._best = BestAgent(executor)
@@ -94,14 +105,17 @@ class Session:
                 f"env.count, picture, network or replay.capacity ({describe(error)})"
             ) from error
 
-    def run(self, folder: RunFolder, callback: Callback | None) -> None:
+    def run(self, folder: RunFolder, display: Display, callback: Callback | None) -> None:
         trainer, saving = self.trainer, self._plan.settings.saving
         checkpoints, latest_agents = Timer(saving.checkpoint_seconds), Timer(LATEST_AGENT_SECONDS)
         counters = trainer.clock.counters
         saved_steps, hint = counters.steps, self._resume_hint(folder)
 
-        with signals_noted(trainer.games) as signals, ExitStack() as stack:
-            listeners: list[Callback] = [callback] if callback else []
+        for check in folder.checks():
+            display.plot_check(check)
+
+        with signals_noted(trainer.games, self._checks.games) as signals, ExitStack() as stack:
+            listeners: list[Callback] = [OfTraining(display), *([callback] if callback else [])]
             if saving.tensorboard:
                 listeners.insert(
                     0, stack.enter_context(closing(Board(folder.path, saved_steps))).add
@@ -116,6 +130,7 @@ class Session:
                     if events.metrics:
                         self._best.consider(trainer.monitor.recent, counters.steps)
                         folder.add_metrics(events.metrics)
+                        self._check(events.metrics, folder, display)
                         for listener in listeners:
                             self._call(listener, events.metrics, folder)
                     if signals:
@@ -142,6 +157,19 @@ class Session:
                 stacklevel=1,
             )
 
+    def _check(self, row: Metrics, folder: RunFolder, display: Display) -> None:
+        learner, clock, best = self.trainer.executor.learner, self.trainer.clock, self._best
+
+        def note(check: Check | None) -> None:
+            if check:
+                folder.add_check(check)
+                display.plot_check(check)
+
+        with clock.stopped():
+            note(self._checks.go_on(Snapshot(learner.average.state_dict(), learner.unit or 1, row)))
+            if clock.finished and learner.updates:
+                note(self._checks.conclude(Snapshot(best.weights, best.reward_scale, row)))
+
     def _call(self, callback: Callback, metrics: Metrics, folder: RunFolder) -> None:
         try:
             callback(metrics)
@@ -153,7 +181,7 @@ class Session:
         env_id, path = self._plan.settings.env.id, str(folder.path)
         again = {"env": env_id or None} if ":" in env_id or not env_id else {}
         again |= self._plan.ideas.given
-        if all(isinstance(name, str) for name in again.values()):
+        if all(isinstance(name, str) for name in again.values()) and not in_a_notebook():
             words = ["pixelq", "resume", f"./{path}" if path.startswith("-") else path]
             words += [word for what, name in again.items() for word in (f"--{what}", str(name))]
             command = shlex.join(words)

@@ -1,9 +1,8 @@
-"""The report's charts, as SVG. The page has their legend."""
+"""What the report's charts share: a run's rows as columns, colours, axes, and SVG."""
 
-import base64
 import io
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from pixelq.arrays import Array
-from pixelq.runs.folder import RunFolder
+from pixelq.display.notebook import data_address
+from pixelq.runs.folder import CHECKS, METRICS, RunFolder
 
 COLOURS = (
     *("#2563eb", "#ea580c", "#16a34a", "#9333ea", "#db2777", "#0891b2"),
@@ -22,13 +22,9 @@ COLOURS = (
 )
 MOST_POINTS = 400
 COLUMNS = ("steps", "seconds", "last_return", "mean_return", "mean_q", "loss", "epsilon")
-# Title, and the columns along x and y.
-CHARTS = (
-    ("Return against steps", "steps", "mean_return"),
-    ("Return against time", "seconds", "mean_return"),
-    ("Predicted Q-value", "steps", "mean_q"),
-    ("Loss", "steps", "loss"),
-    ("Epsilon", "steps", "epsilon"),
+CHECK_COLUMNS = (
+    *("steps", "seconds", "mean_return", "random_return", "max_steps"),
+    *("predicted_value", "discounted_return"),
 )
 
 
@@ -43,7 +39,18 @@ def read_curves(run: RunFolder) -> Curves:
     try:
         return curves_of(run.metrics())
     except (KeyError, TypeError, ValueError) as error:
-        raise run.damaged_metrics() from error
+        raise run.damaged(METRICS) from error
+
+
+def read_checks(run: RunFolder) -> dict[str, Array]:
+    try:
+        return _columns(sorted(run.checks(), key=lambda row: row["steps"]), CHECK_COLUMNS)
+    except (KeyError, TypeError, ValueError) as error:
+        raise run.damaged(CHECKS) from error
+
+
+def _columns(rows: list[dict[str, Any]], names: Iterable[str]) -> dict[str, Array]:
+    return {name: np.array([row[name] for row in rows], np.float64) for name in names}
 
 
 def curves_of(rows: Iterable[dict[str, Any]]) -> Curves:
@@ -62,7 +69,7 @@ def curves_of(rows: Iterable[dict[str, Any]]) -> Curves:
     saves = saves[:: len(saves) // MOST_POINTS + 1]
     kept = sorted(kept + saves + [last] * bool(kept), key=lambda row: row["steps"])
     return Curves(
-        {name: np.array([row[name] for row in kept], np.float64) for name in COLUMNS},
+        _columns(kept, COLUMNS),
         np.array([(row["steps"], row["epsilon"]) for row in saves]).reshape(-1, 2),
         last,
     )
@@ -70,22 +77,6 @@ def curves_of(rows: Iterable[dict[str, Any]]) -> Curves:
 
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
-
-
-def chart(runs: Sequence[Curves], x: str, y: str) -> str:
-    """A data address for an <img>."""
-    axes = new_axes()
-    for index, run in enumerate(runs):
-        along, shade = run.columns[x], colour(index)
-        axes.plot(along, run.columns[y], color=shade, linewidth=1.6)
-        if y == "mean_return":
-            axes.plot(along, run.columns["last_return"], ".", color=shade, alpha=0.25, markersize=4)
-        if y == "epsilon":
-            axes.plot(*run.mini_epochs.T, "v", color=shade, markersize=8, clip_on=False)
-    if y == "loss" and any((run.columns[y] > 0).any() for run in runs):
-        axes.set_yscale("log")
-    label_x(axes, x)
-    return svg_address(axes)
 
 
 def new_axes() -> Axes:
@@ -106,7 +97,3 @@ def svg_address(axes: Axes) -> str:
         warnings.filterwarnings("ignore", "Glyph")  # of an arm's name, which the table has too
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return data_address("image/svg+xml", svg.getvalue())
-
-
-def data_address(kind: str, content: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

@@ -16,7 +16,7 @@ MOST_BARS, MOST_FEATURES = 10, 32
 
 Colour = tuple[int, int, int]
 PAPER, TRACK, DIM, BRIGHT = (22, 24, 36), (42, 46, 64), (150, 156, 178), (240, 242, 250)
-CHOSEN, OTHER = (255, 206, 58), (96, 150, 250)
+CHOSEN, OTHER, HOT = (255, 206, 58), (96, 150, 250), (230, 80, 30)
 
 
 def write(
@@ -40,15 +40,28 @@ def fitted(picture: Array, height: int, width: int) -> Array:
     )
 
 
-def beside_a_panel(picture: Array, score: float, footer: Sequence[str]) -> tuple[Array, Array]:
-    """The whole canvas, and the part of it that is the panel's inside."""
+def heated(seen: Array, saliency: Array) -> Array:
+    """The picture, dimmed, and glowing where it mattered."""
+    glow = cv2.applyColorMap((255 * saliency).astype(np.uint8), cv2.COLORMAP_HOT)[..., ::-1]
+    share = 0.8 * saliency[..., None] ** 0.5
+    return np.asarray(0.55 * (1 - share) * seen + share * glow).astype(np.uint8)
+
+
+def on_paper(picture: Array, room: int) -> Array:
+    """With this much room to its right."""
     game = fitted(picture, HEIGHT, WIDEST_GAME)
-    width = game.shape[1] + game.shape[1] % 2  # video needs even sides
-    canvas = np.empty((HEIGHT, width + PANEL, 3), np.uint8)
-    cv2.rectangle(canvas, (0, 0), (width + PANEL, HEIGHT), PAPER, cv2.FILLED)
+    width = game.shape[1] + game.shape[1] % 2 + room  # video needs even sides
+    canvas = np.empty((HEIGHT, width, 3), np.uint8)
+    cv2.rectangle(canvas, (0, 0), (width, HEIGHT), PAPER, cv2.FILLED)
     top = (HEIGHT - len(game)) // 2
     canvas[top : top + len(game), : game.shape[1]] = game
-    panel = canvas[:, width + MARGIN : -MARGIN]
+    return canvas
+
+
+def beside_a_panel(picture: Array, score: float, footer: Sequence[str]) -> tuple[Array, Array]:
+    """The whole canvas, and the part of it that is the panel's inside."""
+    canvas = on_paper(picture, PANEL)
+    panel = canvas[:, MARGIN - PANEL : -MARGIN]
     write(panel, "SCORE", 0, 30)
     write_whole(panel, figure(score), 72, 1.3, 2)
     for line, text in enumerate(reversed(footer)):
@@ -70,18 +83,23 @@ class Dashboard:
             planes = fitted(np.ascontiguousarray(moment.seen), *view.shape[:2])
             view[: planes.shape[0], : planes.shape[1]] = planes
         else:
-            self._draw_features(view, moment.seen[:MOST_FEATURES])
+            self._draw_features(view, moment.seen[:MOST_FEATURES], moment.saliency)
         write(panel, "Q-VALUES", 0, BARS_TOP - 10)
         self._draw_q_values(panel[BARS_TOP : BARS_TOP + BARS_HEIGHT], moment)
-        return canvas
+        if moment.saliency is None or moment.seen.ndim < 3:
+            return canvas
+        pane = on_paper(heated(moment.seen, moment.saliency), 0)
+        write(pane, "WHAT ITS CHOICE RESTS ON", 8, 20, colour=BRIGHT)
+        return np.hstack([canvas, pane])
 
-    def _draw_features(self, view: Array, features: Array) -> None:
-        """Each as a share of the largest size that it has had."""
+    def _draw_features(self, view: Array, features: Array, saliency: Array | None) -> None:
+        """Each as a share of the largest size that it has had. Its track glows if it matters."""
         self._feature_reach = np.maximum(self._feature_reach, abs(features))
         pitch, middle = min(view.shape[1] // len(features), 28), len(view) // 2
         for index, share in enumerate(features / self._feature_reach):
             column = view[:, index * pitch : (index + 1) * pitch - 2]
-            column[:] = TRACK
+            heat = 0 if saliency is None else saliency[index]
+            column[:] = np.add(TRACK, heat * np.subtract(HOT, TRACK))
             top, bottom = sorted((middle, middle - int(share * (middle - 1))))
             column[top : bottom + 1] = OTHER
 

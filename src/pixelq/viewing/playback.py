@@ -16,9 +16,13 @@ from pixelq.envs.observation import Stream
 from pixelq.envs.source import Source
 from pixelq.envs.sources import GameOrMaker
 from pixelq.figures import figure
+from pixelq.learning import hardware
+from pixelq.learning.saliency import saliency
 from pixelq.steps import Step
 from pixelq.training.evaluation import game_for
 from pixelq.training.seeds import Use, derived
+
+MOST_PLANES = 4
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Moment:
     q_values: Array  # one for each name
     chosen: list[int]  # among the names
     score: float
+    saliency: Array | None = None  # of `seen`
 
 
 def action_names(source: Source, interface: Interface) -> list[str]:
@@ -56,10 +61,11 @@ class Playback:
         max_steps: int | None,
         seed: int,
         longest: int = 0,
+        explained: bool = False,
     ) -> None:
-        """`longest` cuts episodes that the game's own limit would not."""
+        """`longest` cuts episodes sooner than the game's own limit. `explained` adds saliency."""
         self.source, self._interface = game_for(agent, env, env_args, max_steps)
-        self.agent, self._actor = agent, agent.actor(1)
+        self.agent, self._actor, self._explained = agent, agent.actor(1), explained
         self._seeds = count(derived(seed, Use.EVALUATION))
         self._game = self.source.open(self._interface, 1, 1, longest, shown=True)
         self.frames_per_second = self.source.frames_per_second
@@ -70,6 +76,7 @@ class Playback:
         """In the middle of an episode too: the frames and actions so far are kept."""
         self.agent.network.load_state_dict(newer.network.state_dict())
         self.agent.description = newer.description
+        self._actor.predict = hardware.frozen(self.agent.network)
 
     def episode(self) -> Iterator[Moment]:
         step, total = self._game.reset(next(self._seeds)), 0.0
@@ -79,11 +86,19 @@ class Playback:
             if not step.truncated[0]:
                 seen = _as_seen(self._interface.streams[0], step.frames[0][0])
                 bars = self._bars(actions[0].tolist())
-                yield Moment(self._game.render(), seen, *bars, score_after(step, total))
+                heat = self.saliency() if self._explained else None
+                yield Moment(self._game.render(), seen, *bars, score_after(step, total), heat)
             if step.terminated[0] or step.truncated[0]:
                 return
             self._game.send(actions)
             step = self._game.receive()
+
+    def saliency(self) -> Array:
+        """Of the newest moment's `seen`, which may have several planes side by side."""
+        heat = saliency(self.agent.network, self._actor)[0]
+        stream = self._interface.streams[0]
+        side_by_side = stream.kind == "pictures" and not stream.in_colour
+        return np.tile(heat, min(stream.frame_shape[0], MOST_PLANES)) if side_by_side else heat
 
     def _bars(self, chosen: list[int]) -> tuple[list[str], Array, list[int]]:
         """Every action or, where one has several parts, what each part chose."""
@@ -106,5 +121,7 @@ def _as_seen(stream: Stream, frame: Array) -> Array:
     if stream.kind == "codes":
         return painted(frame)
     return (
-        frame.transpose(1, 2, 0) if stream.in_colour else np.dstack([np.hstack([*frame[:4]])] * 3)
+        frame.transpose(1, 2, 0)
+        if stream.in_colour
+        else np.dstack([np.hstack([*frame[:MOST_PLANES]])] * 3)
     )

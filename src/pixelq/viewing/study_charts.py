@@ -6,30 +6,51 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pixelq.arrays import Array
+from pixelq.runs.folder import EVALUATION, RunFolder
 from pixelq.studies.design import Trial
 from pixelq.studies.folder import StudyFolder
 from pixelq.studies.results import MEASURES, ArmResult, Study
 from pixelq.studies.statistics import Estimate
-from pixelq.viewing.charts import colour, label_x, read_curves
+from pixelq.training.scores import Evaluation
+from pixelq.viewing.charts import colour, label_x, read_checks, read_curves
 
 POINTS, MOST_LABELS, LABEL = 60, 20, 24
+FEWEST_CHECKS = 3
 
 
 def draw_bands(axes: Axes, study: Study, game: str) -> None:
-    """Of the return in training. Each point is an estimate over the finished seeds."""
+    """Each point is an estimate over the finished seeds: of the return on fresh episodes or, if
+    some run has no checks that lead up to its evaluation, in training.
+    """
     folder, terms = StudyFolder(study.path), study.design.terms(game)
     unit = "steps" if terms.steps else "seconds"
     spent = np.linspace(0, terms.steps or terms.seconds, POINTS + 1)[1:]
-    for index, arm in enumerate(study.arms_on(game)):
-        trials = (Trial(game, arm.arm, seed) for seed in study.design.seeds)
-        curves = [read_curves(folder.run(one)).columns for one in trials if folder.is_done(one)]
+    arms = [
+        [folder.run(one) for one in trials if folder.is_done(one)]
+        for trials in (
+            [Trial(game, arm.arm, seed) for seed in study.design.seeds]
+            for arm in study.arms_on(game)
+        )
+    ]
+    fresh = {run: _fresh_curve(run, unit) for runs in arms for run in runs}
+    are_fresh = all(fresh.values())
+    for index, runs in enumerate(arms):
+        curves = [fresh[run] if are_fresh else read_curves(run).columns for run in runs]
         if curves:
             returns = np.array([np.interp(spent, one[unit], one["mean_return"]) for one in curves])
             middle, low, high = band(returns)
             axes.plot(spent, middle, color=colour(index), linewidth=1.6)
             axes.fill_between(spent, low, high, color=colour(index), alpha=0.15, linewidth=0)
     label_x(axes, unit)
-    axes.set_ylabel("return in training")
+    axes.set_ylabel("return on fresh episodes" if are_fresh else "return in training")
+
+
+def _fresh_curve(run: RunFolder, unit: str) -> dict[str, Array]:
+    checks, result = read_checks(run), Evaluation.read(run.path / EVALUATION)
+    if len(checks[unit]) < FEWEST_CHECKS or (checks["max_steps"] != result.max_steps).any():
+        return {}
+    last = {unit: run.last_metrics()[unit], "mean_return": result.mean_return}
+    return {name: np.append(checks[name], value) for name, value in last.items()}
 
 
 def band(curves: Array) -> Array:

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from itertools import chain, repeat
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from pixelq.agent import Agent
 from pixelq.arrays import Array
+from pixelq.display import notebook
 from pixelq.envs.sources import GameOrMaker
 from pixelq.files import StrPath
 from pixelq.learning import hardware
@@ -35,10 +37,12 @@ def watch(
     seed: int = 0,
     env_args: Mapping[str, Any] | None = None,
     encoder: CustomEncoder | None = None,
+    saliency: bool = False,
 ) -> None:
     """Open a window on the agent's play, or write one episode to `video`, an MP4 or a GIF.
 
-    Given a run that is still training, the window follows its latest agent.
+    Given a run that is still training, the window follows its latest agent. A notebook has no
+    window, and plays the episode in the cell. `saliency` shows what each decision rested on.
     """
     Request.checked({"max_steps": max_steps, "seed": seed})
     follower = None
@@ -46,19 +50,30 @@ def watch(
         run = RunFolder(Path(agent).expanduser())
         follower = Follower(run.path / LATEST, encoder) if run.is_unfinished() else None
         agent = follower.first() if follower else load(agent, encoder=encoder)
-    longest = VIDEO_STEPS if video and not max_steps else 0
+    in_a_cell = notebook.in_a_notebook()
+    longest = VIDEO_STEPS if (video or in_a_cell) and not max_steps else 0
     with (
-        closing(Playback(agent, env, env_args, max_steps, seed, longest)) as playback,
+        closing(Playback(agent, env, env_args, max_steps, seed, longest, saliency)) as playback,
         hardware.borrowed_torch(1),
+        TemporaryDirectory() as scratch,
     ):
-        if video:
-            record(playback, Path(video).expanduser())
+        if video or in_a_cell:
+            path = Path(video).expanduser() if video else Path(scratch, "play.mp4")
+            record(playback.episode(), playback.frames_per_second, path)
+            if in_a_cell:
+                _in_a_cell(path)
         else:
             _in_a_window(Viewer(playback, follower))
 
 
-def record(playback: Playback, video: Path) -> None:
-    write_video(video, map(Dashboard().draw, playback.episode()), playback.frames_per_second)
+def record(moments: Iterator[Moment], frames_per_second: float, video: Path) -> None:
+    write_video(video, map(Dashboard().draw, moments), frames_per_second)
+
+
+def _in_a_cell(video: Path) -> None:
+    kind = "image/gif" if video.suffix.lower() == ".gif" else "video/mp4"
+    address = notebook.data_address(kind, video.read_bytes())
+    notebook.Output().fill(notebook.rendered("video.html", address=address), "A video")
 
 
 class Follower:

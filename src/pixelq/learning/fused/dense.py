@@ -3,7 +3,8 @@
 Values lie [feature, item] here, so that weights of any shape are read where they are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,24 +34,45 @@ class Seen(NamedTuple):
 
 def through(inputs: Tensor, layers: Sequence[nn.Linear], norm: nn.Module) -> Tensor:
     """`norm` follows the first layer, and a ReLU all but the last."""
+    return _Through.run(inputs, *_tensors(layers, norm), depth=len(layers))
+
+
+def frozen(layers: Sequence[nn.Linear], norm: nn.Module) -> Callable[[Array], Array]:
+    """`through` on arrays, with the weights as they are now."""
+    arrays = [one.detach().numpy().copy() for one in _tensors(layers, norm)]
+    weights = _sorted(arrays, len(layers))
+    blank = lru_cache(1)(partial(_blank, weights))
+    return lambda inputs: _outputs(inputs, weights, blank(padded(len(inputs))))
+
+
+def _tensors(layers: Sequence[nn.Linear], norm: nn.Module) -> tuple[Tensor, ...]:
     matrices, biases = [one.weight for one in layers], [one.bias for one in layers]
-    scaling = (norm.weight, norm.bias) if isinstance(norm, nn.LayerNorm) else ()
-    return _Through.run(inputs, *matrices, *biases, *scaling, depth=len(layers))
+    return *matrices, *biases, *((norm.weight, norm.bias) if isinstance(norm, nn.LayerNorm) else ())
+
+
+def _sorted(arrays: Sequence[Array], depth: int) -> Weights:
+    gain, shift = arrays[2 * depth :] or (room(0), room(0))
+    return Weights(tuple(arrays[:depth]), tuple(arrays[depth : 2 * depth]), gain, shift)
+
+
+def _blank(weights: Weights, columns: int) -> Seen:
+    widths = weights.matrices[0].shape[1], *map(len, weights.biases)
+    *values, standard, figures = (room(one, columns) for one in (*widths, widths[1], 3))
+    return Seen(tuple(values), standard, figures)
+
+
+def _outputs(inputs: Array, weights: Weights, seen: Seen) -> Array:
+    outputs = np.empty((len(inputs), len(weights.biases[-1])), np.float32)
+    _forwards(np.ascontiguousarray(inputs), weights, seen, outputs)
+    return outputs
 
 
 class _Through(OnArrays):
     @staticmethod
     def forwards(inputs: Array, *arrays: Array, depth: int) -> tuple[Array, Any]:
-        gain, shift = arrays[2 * depth :] or (room(0), room(0))
-        weights, items = (
-            Weights(arrays[:depth], arrays[depth : 2 * depth], gain, shift),
-            len(inputs),
-        )
-        widths = inputs.shape[1], *map(len, weights.biases)
-        *values, standard, figures = (room(one, padded(items)) for one in (*widths, widths[1], 3))
-        seen, outputs = Seen(tuple(values), standard, figures), room(items, widths[-1])
-        _forwards(np.ascontiguousarray(inputs), weights, seen, outputs)
-        return outputs, (weights, seen)
+        weights = _sorted(arrays, depth)
+        seen = _blank(weights, padded(len(inputs)))
+        return _outputs(inputs, weights, seen), (weights, seen)
 
     @staticmethod
     def backwards(upstream: Array, kept: Any, needed: Sequence[bool]) -> list[Array | None]:

@@ -3,6 +3,7 @@
 Going backwards looks at each picture again, which is quicker than storing what was seen.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from threading import get_ident
 from typing import Any, NamedTuple
@@ -58,32 +59,50 @@ class Seen(NamedTuple):
 
 
 def encode(stacks: Tensor, first: PixelConv, second: Rows | Centring) -> Tensor:
+    return _Encode.run(stacks, *_tensors(first, second))
+
+
+def frozen(first: PixelConv, second: Rows | Centring) -> Callable[[Array], Array]:
+    """`encode` on arrays, with the weights as they are now."""
+    weights, rows, _, bins = _laid_out(*(one.detach().numpy() for one in _tensors(first, second)))
+    return lambda stacks: _encoded(stacks, weights, len(rows), bins)[0]
+
+
+def _tensors(first: PixelConv, second: Rows | Centring) -> tuple[Tensor, ...]:
     centring = second if isinstance(second, Centring) else None
     rows = second.rows if isinstance(second, Centring) else second
-    fixed = stacks, first.mixing, first.mean
-    learned = first.weight, first.bias, rows.weight, rows.bias
     more = (centring.score.weight, centring.down, centring.across) if centring else ()
-    return _Encode.run(*fixed, *learned, *more)
+    return first.mixing, first.mean, first.weight, first.bias, rows.weight, rows.bias, *more
+
+
+def _laid_out(*arrays: Array) -> tuple[Weights, Array, Array, int]:
+    """Also the rows' and the score's weights as they were, and the number of bins down."""
+    mixing, mean, pixels, pixel_bias, rows, row_bias, *centring = arrays
+    score, down, across = centring or np.zeros((3, 0, 0), np.float32)
+    pixels, rows = pixels[:, 0, 0] @ mixing, rows[:, 0]
+    weights = Weights(
+        widened(pixels.T),
+        pixel_bias - pixels @ mean,
+        *map(widened, (rows.transpose(1, 2, 0), row_bias, score.T, down, across)),
+    )
+    return weights, rows, score, down.shape[1] // max(len(down), 1)
+
+
+def _encoded(stacks: Array, weights: Weights, outputs: int, bins: int) -> tuple[Array, Any]:
+    count, height, width, _ = stacks.shape
+    size = bins * outputs + len(weights.score) + height + width if bins else height * outputs
+    shapes = stacks.shape[1:], weights.rows.shape, bins
+    vectors = np.empty((count, size), np.float32)
+    _forwards(stacks.reshape(count, -1), weights, outputs, _blank(*shapes, get_ident()), vectors)
+    return vectors, shapes
 
 
 class _Encode(OnArrays):
     @staticmethod
-    def forwards(*arrays: Array) -> tuple[Array, Any]:
-        stacks, mixing, mean, pixels, pixel_bias, rows, row_bias, *centring = arrays
-        score, down, across = centring or np.zeros((3, 0, 0), np.float32)
-        pixels, rows = pixels[:, 0, 0] @ mixing, rows[:, 0]
-        weights = Weights(
-            widened(pixels.T),
-            pixel_bias - pixels @ mean,
-            *map(widened, (rows.transpose(1, 2, 0), row_bias, score.T, down, across)),
-        )
-        count, height, width, _ = stacks.shape
-        bins = down.shape[1] // height
-        size = bins * len(rows) + len(pixels) + height + width if bins else height * len(rows)
-        shapes, vectors = (stacks.shape[1:], weights.rows.shape, bins), room(count, size)
-        seen = _blank(*shapes, get_ident())
-        _forwards(stacks.reshape(count, -1), weights, len(rows), seen, vectors)
-        return vectors, (stacks.reshape(count, -1), mixing, mean, weights, rows, score, shapes)
+    def forwards(stacks: Array, *arrays: Array) -> tuple[Array, Any]:
+        weights, rows, score, bins = _laid_out(*arrays)
+        vectors, shapes = _encoded(stacks, weights, len(rows), bins)
+        return vectors, (stacks.reshape(len(stacks), -1), *arrays[:2], weights, rows, score, shapes)
 
     @staticmethod
     def backwards(upstream: Array, kept: Any, _: Any) -> list[Array | None]:
