@@ -14,6 +14,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 QUICK = {"replay.warmup": 500, "replay.capacity": 20_000, "machine.threads": 1}
+QUICK["saving.check_share"] = 0
 
 
 @pytest.fixture(autouse=True)

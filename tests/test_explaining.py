@@ -2,8 +2,10 @@
 
 import io
 import json
+import os
 import re
 import sys
+import time
 import warnings
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,7 +25,8 @@ from pixelq.config.settings import LearningSettings
 from pixelq.errors import NoBetterThanChance
 from pixelq.learning import hardware
 from pixelq.steps import Choice, Step
-from pixelq.training.scores import is_clearly_higher
+from pixelq.training import checks
+from pixelq.training.chance import is_higher
 from pixelq.training.seeds import Use, derived
 from pixelq.training.symptoms import PAGE
 from pixelq.training.trace import MOST_GUESSED, Trace
@@ -36,36 +39,35 @@ MANY_CHECKS = {"saving__check_share": 5}
 class Counted(toys.Cue):
     """Its class counts every copy's episodes, and that changes its rewards."""
 
-    episodes = 0
+    tally = SimpleNamespace(episodes=0)
 
     def reset(self, **options):
-        Counted.episodes += 1
+        self.tally.episodes += 1
         return super().reset(**options)
 
     def outcome(self, action):
-        return float(action == self.cue) + Counted.episodes % 3, True
+        return float(action == self.cue) + Counted.tally.episodes % 3, True
 
 
 @pytest.mark.parametrize("env", ["pixelcopter", "CartPole-v1", toys.Dice, Counted])
 def test_checks_change_nothing_that_a_seed_trains(train, env):
     for share in (0, 5):
-        Counted.episodes = 0
+        Counted.tally.episodes = 0
         agent = train(env, 5000, saving__check_share=share, out=f"{share}")
-        assert bool(pixelq.metrics(agent, checks=True)) == bool(share)
+        assert bool(pixelq.metrics(agent, checks=True)["steps"]) == bool(share)
     assert Path("0/latest.safetensors").read_bytes() == Path("5/latest.safetensors").read_bytes()
 
 
 def test_checks_are_greedy_and_have_seeds_of_their_own(train):
-    seeds = []
-
     class Noting(toys.Cue):
         def reset(self, *, seed=None, options=None):
-            seeds.append(seed)
+            if seed is not None:
+                Path(f"seed-{seed}").touch()
             return super().reset(seed=seed)
 
     agent = train(Noting, 6000, exploration__start=1, exploration__end=1, **MANY_CHECKS)
     checks, training = (pd.DataFrame(pixelq.metrics(agent, checks=one)) for one in (True, False))
-    last = checks.iloc[-1]
+    last, seeds = checks.iloc[-1], [int(path.name[5:]) for path in Path().glob("seed-*")]
     assert (last.mean_return, last.discounted_return) == (1, 1)
     assert last.predicted_value == pytest.approx(1, abs=0.1)
     assert 0.3 < last.random_return < 0.7 > training.mean_return.iloc[-1]
@@ -75,30 +77,51 @@ def test_checks_are_greedy_and_have_seeds_of_their_own(train):
 
 
 def test_resume_drops_the_checks_after_its_checkpoint(train):
-    train("toys:Cue-v0", 4000, out="run", **MANY_CHECKS)
+    agent = train("toys:Cue-v0", 4000, out="run", **MANY_CHECKS)
     before = pixelq.metrics("run", checks=True)["steps"]
     with Path("run/checks.jsonl").open("a") as file:
         file.write('{"steps": 99999}\n{"steps": 9')
-    pixelq.resume("run", steps=4000, env="toys:Cue-v0")
+    pixelq.resume(agent, steps=4000)
     after = pixelq.metrics("run", checks=True)["steps"]
     assert after[: len(before)] == before
     assert 4000 < after[-1] < 9000
 
 
-def test_a_game_that_fails_only_in_a_check_is_still_trained(train):
+@pytest.mark.parametrize("fault", [lambda: 1 / 0, lambda: time.sleep(99)], ids=["raises", "hangs"])
+def test_a_game_that_fails_only_in_a_check_is_still_trained(train, monkeypatch, fault):
     class Fussy(toys.Cue):
-        def reset(self, *, seed=None, options=None):
-            if seed == derived(0, Use.CHECKS, 2000):
-                raise RuntimeError("no more")
-            return super().reset(seed=seed)
+        home = os.getpid()
 
-    with pytest.warns(UserWarning, match="without its checks.*no more"):
-        agent = train(Fussy, env__count=10, **MANY_CHECKS)
+        def observe(self):
+            return self.cue if os.getpid() == self.home else fault()
+
+    monkeypatch.setattr(checks, "HUNG_SECONDS", 0)
+    with pytest.warns(UserWarning, match="without its checks"):
+        agent = train(Fussy, env__stepping="serial", saving__check_share=0.04)
     assert pixelq.evaluate(agent).mean_return == 1
 
 
-def test_a_game_that_may_exist_only_once_gets_no_checks(train):
-    assert pixelq.metrics(train(toys.Cue, 2500, env__count=1, **MANY_CHECKS), checks=True) == {}
+@pytest.mark.parametrize(("env", "checked"), [(toys.Cue, False), ("CartPole-v1", True)])
+def test_a_game_that_may_exist_only_once_gets_no_checks(train, env, checked):
+    agent = train(env, 2500, env__count=1, **MANY_CHECKS)
+    assert bool(pixelq.metrics(agent, checks=True)["mean_return"]) == checked
+
+
+def test_a_stuck_episode_does_not_take_the_place_of_all_checks(train):
+    class Trap(toys.Toy):
+        """Action 1 wins at once. Action 0 leads to where nothing ends."""
+
+        observation_space = gymnasium.spaces.Discrete(2)
+
+        def observe(self):
+            return int(self.time > 0)
+
+        def outcome(self, action):
+            return (won := action == 1 and self.time == 1), won
+
+    limits = {"env__episode_limit": 10**6, "env__training_limit": 3}
+    found = pixelq.metrics(train(Trap, 8000, saving__check_share=0.5, **limits), checks=True)
+    assert (found["mean_return"][-1], found["random_return"][-1]) == (1, None)
 
 
 def test_metrics_are_the_files_columns_and_a_stranger_is_refused(train):
@@ -123,11 +146,22 @@ def test_random_play_is_uniform_over_the_allowed_actions(train, cli):
 
 def test_chance_is_seldom_taken_for_skill_or_skill_for_chance():
     random = np.random.default_rng(0)
-    for ours, theirs in ((100, 100), (5, 100), (20, 5)):
-        draws = (random.normal(size=(2, 100)) for _ in range(400))
-        assert np.mean([is_clearly_higher(a[:ours], b[:theirs]) for a, b in draws]) < 0.08
-    assert is_clearly_higher(np.array([5, 200, 30]), np.full(9, -5))
-    assert not is_clearly_higher(np.full(9, 0.1 + 0.2), np.full(9, 0.3))
+    for ours, theirs in ((100, 100), (5, 100), (20, 5), (1, 1), (5, 1), (3, 3)):
+        draws = random.normal(size=(400, 2, 100))
+        assert np.mean([is_higher(a[:ours], b[:theirs]) is True for a, b in draws]) < 0.07
+    for ours, theirs in ((100, 3), (8, 4), (5, 20)):
+        wins = random.random((400, theirs)) < 0.3
+        assert False not in [is_higher(np.ones(ours), one * 1.0) for one in wins]
+    assert is_higher(np.array([5, 200, 30]), np.full(9, -5))
+    assert is_higher(np.full(9, 0.1 + 0.2), np.full(9, 0.3)) is False
+
+
+@pytest.mark.filterwarnings("ignore:the picture has not changed")
+def test_a_game_that_never_pays_or_ends_is_told_even_with_no_time_to_compare(train):
+    with pytest.warns(NoBetterThanChance, match="(?s)No reward ever came.*Episodes never end"):
+        agent = train(Hopeless, 800, saving__check_share=0.04, env__episode_limit=10**6)
+    result = pixelq.evaluate(agent, seconds=0.05)
+    assert {"no-reward-ever-came", "episodes-never-end"} <= sections_of(result.symptoms)
 
 
 class Hopeless(toys.Toy):
@@ -148,7 +182,7 @@ def sections_of(symptoms):
 
 @pytest.mark.filterwarnings("ignore:the picture has not changed")
 def test_a_run_no_better_than_chance_says_so_with_what_was_seen(train, cli):
-    limits = {"env__episode_limit": 5, "network__past_actions": 0}
+    limits = {"env__episode_limit": 5, "network__past_actions": 0} | MANY_CHECKS
     with pytest.warns(NoBetterThanChance, match="No reward ever came"):
         result = pixelq.evaluate(agent := train(Hopeless, 1500, **limits))
     page = (ROOT / PAGE).read_text(encoding="utf-8")
@@ -169,7 +203,7 @@ def test_a_run_no_better_than_chance_says_so_with_what_was_seen(train, cli):
 
 def test_a_run_that_learned_gets_no_warning(train):
     with warnings.catch_warnings(action="error", category=NoBetterThanChance):
-        assert pixelq.evaluate(train(toys.Cue)).beats_random
+        assert pixelq.evaluate(train(toys.Cue, saving__check_share=0.04)).beats_random
 
 
 @given(

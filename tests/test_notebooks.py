@@ -66,7 +66,9 @@ def cells(tmp_path_factory):
         "setup": f"import sys; sys.path.append({str(Path(__file__).parent)!r})\n"
         "import os, signal, pixelq, toys",
         "first": train.format(1),
-        "again": train.format(2),
+        "again": "earlier = agent\n" + train.format(2) + "\nprint(earlier.path.parent.name * 2)",
+        "here": "os.chdir('run')\ntry: pixelq.train(toys.Cue, steps=9, out='.')\n"
+        "finally: os.chdir('..')",
         "mistake": "pixelq.train(toys.Cue, out='run', settings={'no.such': 1})",
         "study": study.format(300),
         "same study": study.format(300),
@@ -91,11 +93,11 @@ def errors_of(cell):
 def test_a_notebook_runs_cells_again_survives_a_stop_and_keeps_text_as_text(cells):
     cells, folder = cells
     failed = [name for name, cell in cells.items() if errors_of(cell)]
-    assert failed == ["mistake", "interrupted"]
+    assert failed == ["here", "mistake", "interrupted"]
     assert not html_of(cells["first"])
 
     # Each earlier result is kept, and a mistake moves nothing.
-    assert "run-earlier-1" in str(cells["again"].outputs)
+    assert "run-earlier-1" * 2 in str(cells["again"].outputs)
     for name, seed in ("run", 2), ("run-earlier-1", 1):
         assert f"seed = {seed}" in (folder / name / "settings.toml").read_text()
     earlier = sorted(path.name for path in folder.glob("*-earlier-*"))

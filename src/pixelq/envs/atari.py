@@ -10,7 +10,6 @@ import numpy as np
 from pixelq.arrays import Array
 from pixelq.config.settings import PictureSettings
 from pixelq.envs.atari_protocol import MOST_IDLE_FRAMES, STUCK_FRAMES, Episodes, Pooled, Skip
-from pixelq.envs.company import Company
 from pixelq.envs.game import Game
 from pixelq.envs.interface import Envs, Interface
 from pixelq.envs.naming import Maker
@@ -34,7 +33,7 @@ SHARED_ARGUMENTS = {
 class AtariSource(Source):
     has_lives = True
     may_exist_only_once = False
-    company = Company.INDEPENDENT
+    _copies_get_along = shares_nothing = True
 
     @property
     def _all_arguments(self) -> dict[str, Any]:

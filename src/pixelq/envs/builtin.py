@@ -19,6 +19,7 @@ TRIAL_STEPS = 300  # whatever the budget, since they take only milliseconds
 class BuiltinSource(Source):
     evaluation_copies, copies_aside = 128, MOST_ASIDE
     works_alongside = may_exist_only_once = False
+    shares_nothing = True
 
     def _remove_background(self) -> None:
         self.arguments["background"] = False
@@ -33,9 +34,6 @@ class BuiltinSource(Source):
     def steps_per_second(self, cores: int, count: int, timed: bool) -> float:
         """A compiled batch takes next to no time."""
         return inf
-
-    def open_aside(self, interface: Interface, count: int) -> Envs:
-        return self.open(interface, count, cores=1)
 
     def _open(self, interface: Interface, count: int, cores: int, limit: int, shown: bool) -> Envs:
         background = bool(self.arguments.get("background", True))

@@ -67,5 +67,8 @@ class Envs(ABC):
     def restore(self, state: State) -> None:
         raise NotImplementedError
 
+    def kill(self) -> None:  # noqa: B027
+        """From another thread: ends the processes that the copies live in, if they have any."""
+
     def close(self) -> None:  # noqa: B027
         """Release processes and windows."""

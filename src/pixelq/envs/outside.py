@@ -64,6 +64,11 @@ class OutsideEnvs(Envs):
     def retire(self, copy: int) -> None:
         self._retired[copy] = True
 
+    def kill(self) -> None:
+        for home in self._homes:
+            if isinstance(home, Worker):
+                home.kill()
+
     def close(self) -> None:
         # What went wrong before this matters more, and all results are in.
         with suppress(Exception, SystemExit), ExitStack() as stack:

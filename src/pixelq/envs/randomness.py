@@ -68,20 +68,16 @@ class Randomness:
             self._torch_state = self._torch.get_state()
 
 
-def shared_by_copies(game: object) -> list[Any]:
-    """What stands in a game's module and class."""
+def part_ways(game: object, seed: int) -> None:
+    """Reseeds the generators of a game's module and class, of which each process has a twin."""
     kind = type(game)
     owners = [kind, *filter(None, [sys.modules.get(kind.__module__)])]
     found = [one for owner in owners for one in vars(owner).values()]
     # A class that was sent from a script or a notebook brings its globals along in its methods.
-    return found + [
+    found += [
         one for method in vars(kind).values() for one in getattr(method, "__globals__", {}).values()
     ]
-
-
-def part_ways(game: object, seed: int) -> None:
-    """Reseeds the generators of a game's module and class, of which each process has a twin."""
-    for number, generator in enumerate({id(one): one for one in shared_by_copies(game)}.values()):
+    for number, generator in enumerate({id(one): one for one in found}.values()):
         entropy = [seed, 2, number]
         if isinstance(generator, np.random.Generator):
             bits = generator.bit_generator

@@ -8,14 +8,13 @@ from typing import Any
 
 from pixelq.config.settings import EnvSettings, PictureSettings
 from pixelq.envs.actions import Actions
-from pixelq.envs.company import Company, company_of
 from pixelq.envs.copies import Recipe
 from pixelq.envs.game import Game, blaming_the_environment, takes
 from pixelq.envs.interface import Envs, Interface
 from pixelq.envs.naming import Maker
 from pixelq.envs.observation import refitted, streams_of
 from pixelq.envs.outside import OutsideEnvs
-from pixelq.envs.trial import Make, Trial, try_out
+from pixelq.envs.trial import Make, Trial, copies_get_along, try_out
 from pixelq.envs.workers import why_it_cannot_move
 from pixelq.errors import PixelqError
 from pixelq.games import EPISODE_LIMIT
@@ -130,38 +129,41 @@ class Source:
         return self._open(interface, count, cores, limit, shown)
 
     @property
+    def shares_nothing(self) -> bool:
+        """Known only of Gymnasium's own. A user's copies may count or draw from the same thing."""
+        return str(getattr(self.maker.spec, "entry_point", "")).startswith("gymnasium.envs.")
+
+    @property
     def copies_aside(self) -> int:
         """As many as cost about what one call of the network does; 0 if there can be none."""
-        if self.may_exist_only_once:
-            return 0
-        if self.company is not Company.INDEPENDENT:
-            if why_it_cannot_move(self.making()) or multiprocessing.current_process().daemon:
+        if not self.shares_nothing:
+            is_daemon = multiprocessing.current_process().daemon  # which may have no children
+            if self.may_exist_only_once or is_daemon or why_it_cannot_move(self.making()):
                 return 0
-            if self.company is Company.CLASHING:
+            if not self._copies_get_along:
                 return 1
         return min(max(round(ACTING_SECONDS / self.trial.step_seconds), 1), MOST_ASIDE)
 
     def open_aside(self, interface: Interface, count: int) -> Envs:
         """Copies that cannot affect any others."""
-        if self.company is Company.INDEPENDENT:
+        if self.shares_nothing:
             return self.open(interface, count, cores=1)
-        recipe = self._recipe(interface, self.episode_limit, shown=False)
-        return OutsideEnvs(recipe, count, processes=1)
+        return OutsideEnvs(self._recipe(interface, self.episode_limit, False), count, processes=1)
 
     def _recipe(self, interface: Interface, limit: int, shown: bool) -> Recipe:
         return Recipe(self.making(interface, shown), interface, limit, self.trial.masked)
 
     def _open(self, interface: Interface, count: int, cores: int, limit: int, shown: bool) -> Envs:
         recipe = self._recipe(interface, limit, shown)
-        if count > 1 and self.company is Company.CLASHING:
+        if count > 1 and not self._copies_get_along:
             envs = OutsideEnvs(recipe, count, processes=count)
             envs.try_all_copies()
             return envs
         return OutsideEnvs(recipe, count, self._processes(recipe, count, cores, shown))
 
     @cached_property
-    def company(self) -> Company:
-        return company_of(self.making(), self.trial)
+    def _copies_get_along(self) -> bool:
+        return copies_get_along(self.making(), self.trial)
 
     def _processes(self, recipe: Recipe, count: int, cores: int, shown: bool) -> int:
         trial, stepping = self.trial, self.settings.stepping

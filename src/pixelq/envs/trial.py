@@ -1,8 +1,9 @@
 """Plays a game at random, to see what its spaces do not say."""
 
+import pickle
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import islice
@@ -16,6 +17,7 @@ from pixelq.envs.actions import Actions
 from pixelq.envs.game import Game, Outcome, blaming_the_environment
 from pixelq.envs.randomness import Randomness, callers_randomness_kept
 from pixelq.envs.spaces import leaves
+from pixelq.errors import PixelqError
 
 TRIAL_STEPS = 16
 KEPT_NUMBERS = 30_000_000
@@ -36,7 +38,7 @@ class Trial:
     keys: dict[Any, Any]  # Gymnasium's `get_keys_to_action`
 
 
-def random_play(game: Game, actions: Actions, seed: int) -> Iterator[Outcome]:
+def _random_play(game: Game, actions: Actions, seed: int) -> Iterator[Outcome]:
     random, randomness = np.random.default_rng(seed), Randomness(seed)
     with randomness:
         outcome = game.reset(seed)
@@ -58,17 +60,17 @@ def _timed(play: Iterator[Outcome], times: list[tuple[float, float]]) -> Iterato
         yield outcome
 
 
-def made(make: Make, seed: int) -> Game:
+def _made(make: Make, seed: int) -> Game:
     with Randomness(seed):
         return make()
 
 
 def try_out(make: Make, steps: int = 0, seconds: float = inf) -> Trial:
     """Pictures and grids are watched for longer, up to `steps` and `seconds`: things come late."""
-    with blaming_the_environment(), callers_randomness_kept(), closing(made(make, 0)) as game:
+    with blaming_the_environment(), callers_randomness_kept(), closing(_made(make, 0)) as game:
         actions = Actions.of(game.action_space)
         times: list[tuple[float, float]] = []
-        play = _timed(random_play(game, actions, 0), times)
+        play = _timed(_random_play(game, actions, 0), times)
         observations, masked = [], False
         for outcome in islice(play, TRIAL_STEPS + 1):
             observations.append(deepcopy(outcome.observation))
@@ -115,3 +117,32 @@ def _offered(game: Game, method: str) -> Any:
         return game.attribute(method)()
     except Exception:
         return ()
+
+
+def copies_get_along(make: Make, trial: Trial) -> bool:
+    """False if a second copy cannot open in this process, or changes what the first one shows."""
+
+    def shown(count: int) -> list[bytes]:
+        with callers_randomness_kept(), ExitStack() as stack:
+            games = [stack.enter_context(closing(_made(make, seed))) for seed in range(count)]
+            if games[0].core is games[-1].core and count > 1:
+                raise SameGame("the function must make a new environment each time it is called")
+            plays = [_random_play(game, trial.actions, seed) for seed, game in enumerate(games)]
+            return [
+                pickle.dumps(deepcopy(next(play).observation))
+                for _ in range(TRIAL_STEPS + 1)
+                for play in plays
+            ][::count]
+
+    alone = [pickle.dumps(one) for one in islice(trial.observations, TRIAL_STEPS + 1)]
+    try:
+        # A game that does not even repeat itself alone leaves no way to tell.
+        return shown(2) == alone or shown(1) != alone
+    except SameGame:
+        raise
+    except (Exception, SystemExit):
+        return False
+
+
+class SameGame(PixelqError):
+    pass

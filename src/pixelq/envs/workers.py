@@ -44,7 +44,9 @@ class WorkersTraceback(Exception):
 
 def _forks() -> bool:
     """As Python does here by default, unless the child would share a pygame window."""
-    method = multiprocessing.get_start_method(True) or multiprocessing.get_all_start_methods()[0]
+    method = multiprocessing.get_start_method(True)
+    if method in (None, "loky"):  # the latter in a study's process, where nobody chose it
+        method = multiprocessing.get_all_start_methods()[0]
     display = sys.modules.get("pygame.display")
     on_screen = (
         display and display.get_init() and display.get_driver() not in ("dummy", "offscreen")
@@ -92,12 +94,15 @@ class Worker:
             raise EnvironmentFailure(failure) from (WorkersTraceback(result) if result else None)
         return result
 
+    def kill(self) -> None:
+        psutil.Process(self._process.pid).kill()
+
     def close(self) -> None:
         with suppress(OSError):
             self._pipe.send(None)
         self._process.join(0.1 if self._owes_an_answer else CLOSING_SECONDS)
         if self._process.is_alive():
-            psutil.Process(self._process.pid).kill()
+            self.kill()
             self._process.join()
         self._pipe.close()
 

@@ -26,6 +26,10 @@ FORMAT = 7
 SETTINGS, METRICS, EVALUATION, LOCK = "settings.toml", "metrics.jsonl", "evaluation.json", ".lock"
 BEST, LATEST, START = "best.safetensors", "latest.safetensors", "start.safetensors"
 CHECKS = "checks.jsonl"
+CHECK_KEYS = (
+    *("steps", "seconds", "episodes", "capped", "max_steps", "mean_return", "mean_score"),
+    *("random_return", "predicted_value", "discounted_return"),
+)
 LONGEST_ROW = 4096
 
 
@@ -42,20 +46,6 @@ def free_path(game: str) -> Path:
         else:
             return path
     raise AssertionError
-
-
-def set_aside(path: Path) -> None:
-    """Makes room for a notebook's cell that is run again, and says so."""
-    with locked(path):  # not from under a process that is writing to it
-        whole = path.resolve()
-    places = (whole.with_name(f"{whole.name}-earlier-{number}") for number in count(1))
-    place = next(one for one in places if not os.path.lexists(one))
-    try:
-        whole.rename(place)
-        whole.mkdir()
-    except OSError as error:
-        raise cannot("move", path, error) from error
-    print(f"What was in {path} is now beside it, in {place.name}.")
 
 
 def refuse_if_taken(path: Path) -> None:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from pixelq.agent import Agent
 from pixelq.envs.naming import short_name
@@ -10,9 +11,10 @@ from pixelq.files import StrPath
 from pixelq.games import GAME_IDS
 from pixelq.learning.encoders import CustomEncoder
 from pixelq.runs.agent_file import read_agent
-from pixelq.runs.folder import BEST, LATEST, SETTINGS, RunFolder
+from pixelq.runs.folder import BEST, CHECK_KEYS, LATEST, SETTINGS, RunFolder
 
 SHIPPED = Path(__file__).parents[1] / "agents"
+LOADED: WeakSet[Agent] = WeakSet()  # whose paths must follow if their folder is moved
 
 
 def load(agent: StrPath, *, encoder: CustomEncoder | None = None) -> Agent:
@@ -26,7 +28,8 @@ def load(agent: StrPath, *, encoder: CustomEncoder | None = None) -> Agent:
         places.append(SHIPPED / f"{name}.safetensors")
     for place in places:
         if place.is_file():
-            return read_agent(place, encoder)
+            LOADED.add(loaded := read_agent(place, encoder))
+            return loaded
     if path.is_dir():
         raise PixelqError(f"{path} holds no agent: it is not a run, or has not saved one yet")
     raise PixelqError(
@@ -58,5 +61,5 @@ def metrics(run: Agent | StrPath, *, checks: bool = False) -> dict[str, list[Any
     folder = RunFolder(folder_of(run))
     folder.settings()  # refuses what is not a run
     rows = list(folder.checks() if checks else folder.metrics())
-    names = dict.fromkeys(name for row in rows for name in row)
+    names = CHECK_KEYS if checks else dict.fromkeys(name for row in rows for name in row)
     return {name: [row.get(name) for row in rows] for name in names}

@@ -15,7 +15,8 @@ from pixelq.envs.naming import short_name
 from pixelq.envs.sources import GameOrMaker
 from pixelq.errors import PixelqError, describe, require_extra, unknown
 from pixelq.files import StrPath, write_text
-from pixelq.runs.folder import locked, set_aside
+from pixelq.runs.aside import set_aside
+from pixelq.runs.folder import locked
 from pixelq.studies.design import Trial, design_from, find_design, read_design
 from pixelq.studies.folder import RESULTS, SUMMARY, OtherStudy, StudyFolder
 from pixelq.studies.jobs import Ended, plan_jobs

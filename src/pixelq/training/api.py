@@ -25,6 +25,7 @@ from pixelq.learning.exploration import Explore
 from pixelq.learning.ideas import Ideas
 from pixelq.learning.objective import Loss, Targets
 from pixelq.runs.agent_file import read_agent, write_agent
+from pixelq.runs.aside import set_aside
 from pixelq.runs.folder import (
     EVALUATION,
     SETTINGS,
@@ -34,9 +35,8 @@ from pixelq.runs.folder import (
     locked,
     read_settings_file,
     refuse_if_taken,
-    set_aside,
 )
-from pixelq.runs.loading import load
+from pixelq.runs.loading import folder_of, load
 from pixelq.runs.upgrades import upgrade_checkpoint
 from pixelq.training.clock import Counters, share_spent
 from pixelq.training.effects import changed_keys, refuse_edits, refuse_idle
@@ -104,7 +104,7 @@ def train(
 
 
 def resume(
-    run: StrPath,
+    run: Agent | StrPath,
     *,
     steps: int | None = None,
     seconds: float | None = None,
@@ -120,7 +120,8 @@ def resume(
 
     Whatever of a run is your own code must be given again.
     """
-    folder, more = RunFolder(Path(run).expanduser()), _budget(steps, seconds)
+    folder, more = RunFolder(folder_of(run)), _budget(steps, seconds)
+    env = run.env if env is None and isinstance(run, Agent) else env
     folder.settings()  # a folder that is not a run gets no lock file
     with locked(folder.path), ExitStack() as stack:
         stored = folder.settings()

@@ -13,15 +13,16 @@ from pixelq.agent import LARGEST_INPUT, Agent
 from pixelq.config.section import Section
 from pixelq.config.settings import EnvSettings
 from pixelq.display.progress import show_evaluation, showing
-from pixelq.envs.interface import Interface
+from pixelq.envs.interface import Envs, Interface
 from pixelq.envs.source import Source
 from pixelq.envs.sources import GameOrMaker, maker_of, source_of, stored_game
 from pixelq.files import StrPath
 from pixelq.learning import hardware
 from pixelq.runs.loading import load, run_of
 from pixelq.training import machine
-from pixelq.training.rounds import Rounds, random_actor
-from pixelq.training.scores import Evaluation, compared, summarise
+from pixelq.training.chance import FEWEST_WITH_A_LEAD, Chance
+from pixelq.training.rounds import Rounds
+from pixelq.training.scores import Evaluation, summarise
 from pixelq.training.seeds import Use, derived
 
 EPISODES = 100
@@ -82,21 +83,32 @@ def evaluate(
         with closing(source.open(interface, copies, cores)) as envs:
             played = Rounds(agent.actor(copies), envs, request.episodes, seed)
             cap = play(played, seconds, callback=tell)
-        result = summarise(played.episodes)
+        chance = None
         if baseline:
-            seconds = min(
-                max(time.perf_counter() - started, RANDOM_SECONDS), RANDOM_SHARE * seconds
-            )
+            seconds = min(max(time.perf_counter() - started, RANDOM_SECONDS), seconds / 2)
             steps = max(RANDOM_SHARE * played.steps * copies, RANDOM_STEPS)
-            copies = min(max(int(RANDOM_SHARE * result.episodes), RANDOM_COPIES), most, EPISODES)
+            wanted = max(int(RANDOM_SHARE * len(played.episodes)), RANDOM_COPIES)
+            chance = Chance(agent.network.layout, copies := min(wanted, most, EPISODES), seed)
             with closing(source.open(interface, copies, cores, cap or 0)) as envs:
-                actor = random_actor(agent.network.layout, seed, copies)
-                random = Rounds(actor, envs, EPISODES, seed)
-                if not play(random, seconds, steps / copies):  # cut sooner, it would not compare
-                    run = run_of(agent)
-                    result = compared(played, random, run.last_metrics() if run else {})
+                _play_at_random(chance, envs, played, seed, seconds, steps / copies)
+    training = run.last_metrics() if (run := run_of(agent)) else {}
+    result = chance.beside(played, training) if chance else summarise(played.episodes)
     limit = cap or source.episode_limit
     return replace(result, game=source.name, env_args=source.named_arguments, max_steps=limit)
+
+
+def _play_at_random(
+    chance: Chance, envs: Envs, agents: Rounds, seed: int, seconds: float, enough_steps: float
+) -> None:
+    """Goes on while more episodes could settle which is better."""
+    deadline = time.perf_counter() + seconds
+    while (left := deadline - time.perf_counter()) > 0:
+        rounds = Rounds(chance.actor, envs, EPISODES, seed + len(chance.episodes))
+        if play(rounds, left, enough_steps):  # cut sooner than the agent's, they do not compare
+            return
+        chance.add(rounds)
+        if chance.is_beaten_by(agents) is not None or len(chance.episodes) >= FEWEST_WITH_A_LEAD:
+            return
 
 
 def most_copies(agent: Agent, source: Source) -> int:

@@ -1,12 +1,10 @@
 """Plays a fixed number of episodes without learning, a step at a time."""
 
-from dataclasses import replace
 
 import numpy as np
 
 from pixelq.envs.interface import Envs
 from pixelq.learning.actor import Actor
-from pixelq.replay.layout import Layout
 from pixelq.training.episodes import Episode, Tally
 from pixelq.training.trace import Trace
 
@@ -67,12 +65,3 @@ class Rounds:
         for copy in self._playing[finished].tolist():
             self._envs.retire(copy)
         self._playing = self._playing[~finished]
-
-
-def random_actor(layout: Layout, seed: int, copies: int) -> Actor:
-    """Each allowed action is as likely as any other."""
-    random, shape = np.random.default_rng(seed), (1, layout.parts, layout.widest)
-    blind = replace(layout, frames=1, past_actions=0, masked=True, memory=0, returns=1)
-    return Actor(
-        blind, lambda inputs: (random.random((len(inputs.past_actions), *shape)), None), copies
-    )

@@ -1,9 +1,9 @@
-"""Sums up played episodes, and sets them beside random play."""
+"""Sums up played episodes."""
 
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,6 @@ from pixelq.figures import figure
 from pixelq.files import write_text
 from pixelq.runs.folder import EVALUATION, locked
 from pixelq.training.episodes import Episode, score_per_death
-from pixelq.training.rounds import Rounds
-from pixelq.training.symptoms import symptoms
 
 Interval = tuple[float, float] | None
 
@@ -54,8 +52,8 @@ class Evaluation:
 
     @property
     def diagnosis(self) -> list[str]:
-        """Empty unless it is no better than chance."""
-        return [NO_BETTER_THAN_CHANCE, *self.symptoms] if self.beats_random is False else []
+        """Empty unless something is wrong."""
+        return [NO_BETTER_THAN_CHANCE] * (self.beats_random is False) + self.symptoms
 
     @staticmethod
     def read(path: Path) -> "Evaluation":
@@ -84,6 +82,10 @@ class Evaluation:
         if self.random_return is not None and self.random_score is not None:
             means = figure(self.random_return), figure(self.random_score)
             rows["random play"] = "mean return {}, mean score {}".format(*means)
+            if self.beats_random is None:
+                rows["random play"] += "; too few episodes to tell which is better"
+        else:
+            rows["random play"] = "not measured"
         return rows
 
     def __str__(self) -> str:
@@ -116,36 +118,13 @@ def summarise(played: list[Episode]) -> Evaluation:
     )
 
 
-def compared(agents: Rounds, random: Rounds, training: Mapping[str, Any]) -> Evaluation:
-    """`training` is the last row of metrics of the agent's run, or empty."""
-    result, chance = summarise(agents.episodes), summarise(random.episodes)
-    beats = is_clearly_higher(np.array(result.returns), np.array(chance.returns))
-    return replace(
-        result,
-        random_return=chance.mean_return,
-        random_score=chance.mean_score,
-        beats_random=beats,
-        symptoms=[] if beats else symptoms(training, agents.trace, random.trace),
-    )
-
-
-def is_clearly_higher(ours: Array, theirs: Array) -> bool:
-    """By more than both means' 95% margins allow. A good player's returns can spread so widely
-    that a few of them fail this, so it also counts if most of them beat the others' best.
-    """
-    lead, above = ours.mean() - theirs.mean(), (ours > theirs.max()).mean()
-    rounding = 1e-9 * abs(theirs).max()
-    return bool(
-        lead > rounding and (lead > math.hypot(_margin(ours), _margin(theirs)) or above > 0.6)
-    )
-
-
-def _margin(values: Array) -> float:
+def margin(values: Array) -> float:
+    """Of their mean's 95% interval."""
     if len(values) < 2:
         return math.inf
     return float(stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / len(values) ** 0.5)
 
 
 def _interval(values: Array) -> Interval:
-    mean, margin = float(values.mean()), _margin(values)
-    return (mean - margin, mean + margin) if len(values) > 1 else None
+    mean, reach = float(values.mean()), margin(values)
+    return (mean - reach, mean + reach) if len(values) > 1 else None

@@ -166,9 +166,11 @@ class Session:
                 display.plot_check(check)
 
         with clock.stopped():
-            note(self._checks.go_on(Snapshot(learner.average.state_dict(), learner.unit or 1, row)))
+            newest = Snapshot(learner.average.state_dict(), learner.unit or 1, row["steps"], row)
+            note(self._checks.go_on(newest))
             if clock.finished and learner.updates:
-                note(self._checks.conclude(Snapshot(best.weights, best.reward_scale, row)))
+                kept = Snapshot(best.weights, best.reward_scale, best.steps, row)
+                note(self._checks.conclude(kept))
 
     def _call(self, callback: Callback, metrics: Metrics, folder: RunFolder) -> None:
         try:

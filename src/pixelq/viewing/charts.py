@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter
 
 from pixelq.arrays import Array
 from pixelq.display.notebook import data_address
-from pixelq.runs.folder import CHECKS, METRICS, RunFolder
+from pixelq.runs.folder import CHECK_KEYS, CHECKS, METRICS, RunFolder
 
 COLOURS = (
     *("#2563eb", "#ea580c", "#16a34a", "#9333ea", "#db2777", "#0891b2"),
@@ -22,10 +22,6 @@ COLOURS = (
 )
 MOST_POINTS = 400
 COLUMNS = ("steps", "seconds", "last_return", "mean_return", "mean_q", "loss", "epsilon")
-CHECK_COLUMNS = (
-    *("steps", "seconds", "mean_return", "random_return", "max_steps"),
-    *("predicted_value", "discounted_return"),
-)
 
 
 @dataclass(frozen=True)
@@ -44,7 +40,7 @@ def read_curves(run: RunFolder) -> Curves:
 
 def read_checks(run: RunFolder) -> dict[str, Array]:
     try:
-        return _columns(sorted(run.checks(), key=lambda row: row["steps"]), CHECK_COLUMNS)
+        return _columns(sorted(run.checks(), key=lambda row: row["steps"]), CHECK_KEYS)
     except (KeyError, TypeError, ValueError) as error:
         raise run.damaged(CHECKS) from error
 

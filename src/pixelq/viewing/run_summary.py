@@ -47,7 +47,8 @@ class RunSummary:
         self.curves, self.checks = charts.read_curves(folder), charts.read_checks(folder)
         game = settings.env.id or settings.code.env.partition(" ")[0]
         self.trained_on = described(game, settings.env.args, None)
-        self.published_return = PUBLISHED_RETURNS.get(settings.env.id)
+        is_as_published = not (settings.env.args or settings.env.episode_limit)
+        self.published_return = PUBLISHED_RETURNS.get(settings.env.id) if is_as_published else None
         self.settings = shown(settings.model_dump(mode="json", exclude={"code"}))
         self.settings |= {f"code.{what}": name for what, name in settings.code if name}
         self.evaluation: Evaluation | None = None
@@ -60,9 +61,7 @@ class RunSummary:
 
     @property
     def random_return(self) -> float | None:
-        if self.evaluation and self.evaluation.random_return is not None:
-            return self.evaluation.random_return
-        return next(iter(self.checks["random_return"].tolist()), None)
+        return self.evaluation.random_return if self.evaluation else None
 
     def headline(self, x: str) -> tuple[float, float] | None:
         """Where the evaluation lies among the checks, unless its episodes had another cap."""
