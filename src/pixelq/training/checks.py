@@ -25,10 +25,11 @@ from pixelq.training.rounds import Rounds
 from pixelq.training.scores import Evaluation
 from pixelq.training.seeds import Use, derived
 from pixelq.training.symptoms import symptoms, was_never_paid
+from pixelq.training.trace import Trace
 
 MOST_CHECKS = 40
-# One stuck episode must not take the place of all later checks. So a check is given up once the run
-# has come this many times as far, and a little more.
+# One stuck episode must not take the place of all later checks. So a check whose steps all pay the
+# same is given up once the run has come this many times as far, and a little more.
 GIVE_UP_FACTOR, GIVE_UP_MARGIN = 4, 0.1
 RANDOM_CHECKS, RANDOM_SECONDS = 5, 0.05  # random play may take as long as that many, or this
 # For the check of a run that may have failed; the share is of all checks' time.
@@ -51,6 +52,7 @@ class Checks:
         self.games = plan.source.open_aside(plan.interface, self._copies) if self._copies else None
         self._players: tuple[Agent, Chance] | None = None
         self._playing: Iterator[Check | None] | None = None
+        self._trace: Trace | None = None  # of the check under way
         self._latest: Evaluation | None = None
         self._seconds: float | None = None  # of training, when the allowance was last topped up
         self._allowance = self._next_progress = self._give_up_at = 0.0
@@ -60,7 +62,9 @@ class Checks:
         seconds, progress = now.row["seconds"], now.row["progress"]
         self._allowance += self._share * (seconds - (self._seconds or seconds))
         self._seconds = seconds
-        is_free = not self._playing or progress > self._give_up_at
+        is_free = not self._playing
+        if self._playing and progress > self._give_up_at:
+            is_free, self._give_up_at = not (self._trace and self._trace.pays_unevenly), inf
         if is_free and self._next_progress <= progress < 1 and self._allowance > 0:
             whole_run = seconds / max(progress, 1e-6)
             self._playing = self._check(now, self._share * whole_run / MOST_CHECKS)
@@ -130,6 +134,7 @@ class Checks:
             if rounds.are_over:
                 chance.add(rounds)
         rounds = Rounds(agent.actor(self._copies), self.games, EPISODES, seed)
+        self._trace = rounds.trace
         yield from _steps_of(rounds, seconds)
 
         self._latest = chance.beside(rounds, row)

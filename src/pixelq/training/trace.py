@@ -38,6 +38,12 @@ class Trace:
         return [np.array(column) for column in zip(*self._rows, strict=True)]
 
     @property
+    def pays_unevenly(self) -> bool:
+        """In the second half, by when the copies that got on well may have finished."""
+        paid = [rewards[acted] for acted, _, _, rewards, *_ in self._rows[len(self._rows) // 2 :]]
+        return len(np.unique(np.concatenate([[], *paid]))) > 1
+
+    @property
     def commonest_action_share(self) -> float:
         acted, actions, *_ = self._columns()
         counts = np.unique(actions[acted], axis=0, return_counts=True)[1]
