@@ -1,6 +1,5 @@
 """Plays a fixed number of episodes without learning, a step at a time."""
 
-
 import numpy as np
 
 from pixelq.envs.interface import Envs
