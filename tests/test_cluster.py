@@ -4,15 +4,12 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from test_studies import SMALL, write
+from test_studies import LONG, write
 
 import pixelq
 from pixelq.runs.folder import RunFolder
 
-STUDY = (
-    SMALL.replace("3000", "40_000").replace("seeds = 2", "seeds = 3")
-    + "saving.checkpoint_seconds = 0.1\n"
-)
+STUDY = LONG.replace("seeds = 1", "seeds = 3") + "saving.checkpoint_seconds = 0.1\n"
 
 
 @pytest.fixture

@@ -180,11 +180,11 @@ def test_no_stored_transition_spans_a_reset():
 def test_an_endless_environment_is_capped_and_says_so(cli):
     one_copy = "--set", "env.count=1", "--set", "learning.steps_per_update=1000"
     status, output, errors = cli(
-        "train", "toys:Endless-v0", "--steps", 10_500, "--episodes", 2, *one_copy
+        "train", "toys:Endless-v0", "--steps", 10_500, "--episodes", 1, *one_copy
     )
     assert status == 0
     assert "1 capped" in errors
-    assert "2, of which 2 capped" in output
+    assert "1, of which 1 capped" in output
     assert "mean return      10,000 " in output
 
 

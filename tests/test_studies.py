@@ -28,6 +28,9 @@ episodes = 5
 [settings]
 replay = { warmup = 500, capacity = 20_000 }
 """
+# Long enough to be stopped on the way.
+LONG = SMALL.replace("3000", "40_000").replace("seeds = 2", "seeds = 1")
+LONG += "learning.steps_per_update = 64\n"
 TWO_ARMS = SMALL + "[arms.plain]\n[arms.double]\nlearning.double = true\n"
 
 
@@ -179,7 +182,7 @@ def test_failures_are_reported_and_users_text_stays_text(cli):
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_study_resumes_to_the_same_result(spawn, cli, train, stop):
-    study = write(SMALL.replace("3000", "40_000").replace("seeds = 2", "seeds = 1"))
+    study = write(LONG)
     process, run = spawn("study", study), RunFolder(Path("runs/s/pixelcopter/fast/seed-0"))
     while not run.last_metrics():
         assert process.poll() is None
@@ -198,7 +201,7 @@ def test_a_stopped_study_resumes_to_the_same_result(spawn, cli, train, stop):
         assert cli("resume", run.path, "--episodes", 2)[0] == 0
     assert [one["episodes"] for one in pixelq.study(study).runs] == [5]
     assert list(run.metrics())[: len(before)] == before
-    alone = train("pixelcopter", 40_000)
+    alone = train("pixelcopter", 40_000, learning__steps_per_update=64)
     assert (run.path / "best.safetensors").read_bytes() == alone.path.read_bytes()
 
 
