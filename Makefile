@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 RUN := runs/flappy-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: run test lint docs bench suite
+.PHONY: run test lint docs bench gpu suite
 
 run: .venv/run
 	$(BIN)/pixelq train flappy --out $(RUN)
@@ -25,6 +25,11 @@ docs: .venv/run
 bench: .venv/bench
 	$(BIN)/python benchmarks/race.py $(ARGS)
 	$(BIN)/python benchmarks/plot.py
+
+gpu: .venv/dev .venv/bench
+	$(BIN)/pytest -q tests/test_device.py -k on_cuda
+	$(BIN)/python benchmarks/race.py --short --device cuda
+	$(BIN)/python benchmarks/updates.py --device cuda
 
 suite: .venv/suite
 	$(BIN)/pixelq study benchmarks/suite.toml $(ARGS)

@@ -1,18 +1,22 @@
 """What can be checked of the GPU's path without a GPU."""
 
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
+import toys
+from safetensors.torch import load_file
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils._pytree import tree_flatten, tree_unflatten
 
 import pixelq
-from pixelq.learning import hardware
+from pixelq.learning import graphs, hardware
+from pixelq.learning.executor import graphs_if_ours
 from pixelq.learning.ideas import Ideas
-from pixelq.learning.learner import Learner
+from pixelq.learning.learner import Learner, Outcome
+from pixelq.learning.network import QNetwork
+from pixelq.training import session
 from pixelq.training.plan import make_plan
-from pixelq.training.session import open_session
 
 VARIANTS = [
     {"network.kind": "nature"},
@@ -36,55 +40,126 @@ def test_pictures_kept_on_the_device_change_nothing(train, monkeypatch, kind):
     assert agent("mirrored") == plain
 
 
-def replay_and_learners(variant):
+def replay_and_learner(variant, device):
     layer = {"learning.double": True, "learning.gap": 0.5, "learning.batch": 32}
     layer |= {"replay.capacity": 20_000, "replay.warmup": 3000, "budget.steps": 3000}
     plan = make_plan("flappy", "fast", [layer, variant])
-    with open_session(plan, None) as session:
-        list(session.trainer.run())
-
-    def learner(device):
-        with hardware.borrowed_torch(1):
-            torch.manual_seed(0)
-            network = plan.description.new_network(None).to(device)
-        return Learner(network, plan.settings, Ideas(), torch.float32)
-
-    return session.trainer.replay, learner
+    with session.open_session(plan, None) as opened:
+        list(opened.trainer.run())
+    network = plan.description.new_network(None).to(device)
+    return opened.trainer.replay, Learner(network, plan.settings, Ideas(), torch.float32)
 
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=str)
 def test_an_update_reads_nothing_back_and_mixes_no_devices(variant):
     """Tensors on the meta device have no values, so reading one raises."""
-    (replay, make), meta = replay_and_learners(variant), torch.device("meta")
+    replay, learner = replay_and_learner(variant, meta := torch.device("meta"))
     mirror(replay.history, meta)
-    learner, batch = make(meta), replay.sample(0).batch
-    learner.prepare(1e-3, True, 1, 1)
+    batch = replay.sample(0).batch
+    learner.prepare(1e-3, True, 1, 2)
     outcome = learner.update(hardware.placed(batch, meta))
     assert [tensor.device for tensor in outcome] == [meta] * 3
     assert outcome.predicted.shape == outcome.targets.shape == batch.returns.shape
 
 
-@pytest.mark.parametrize("variant", VARIANTS[1:], ids=str)
-def test_one_recorded_update_can_stand_for_all_as_a_cuda_graph_would(variant):
-    replay, make = replay_and_learners(variant)
-    eager, recorded, graph = make("cpu"), make("cpu"), None
-    for count in range(12):
-        batch = hardware.placed(replay.sample(count / 12).batch, hardware.CPU)
-        tensors, form = tree_flatten(batch)
-        for learner in (eager, recorded):
-            learner.prepare(1e-3 / (1 + count), count % 5 == 0, 1, 1)
-        eager.update(batch)
-        if graph:
-            with torch.no_grad():
-                graph(*tensors)
-        else:
-            graph = make_fx(lambda *leaves: recorded.update(tree_unflatten(leaves, form)))(*tensors)  # noqa: B023
-        for learner in (eager, recorded):
-            learner.optimiser.adapt()
-    torch.testing.assert_close(recorded.average.state_dict(), eager.average.state_dict())
+def traced(call):
+    """As a CUDA graph does, it keeps the tensors that it met, and runs none of the Python again."""
+    return torch.no_grad()(make_fx(call)())
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.fixture
+def as_on_cuda(monkeypatch):
+    """Trains eagerly with PyTorch's own layers; or, once this is called, through recordings."""
+    monkeypatch.setattr(QNetwork, "fuse", lambda *_: None)
+
+    def replay_by(record):
+        monkeypatch.setattr(graphs, "record", record)
+        monkeypatch.setattr(session, "executor_for", lambda *given: graphs_if_ours(*given[:2]))
+
+    return replay_by
+
+
+SHORT = {"learning__batch": 16, "learning__steps_per_update": 16, "env__count": 4}
+RUNS = {
+    "centred": ("pixelcopter", {"target__interval": 100, "learning__double": True}),
+    "memory and bins": (
+        "flappy",
+        {"network__kind": "recurrent", "network__bins": 21, "learning__rewards": "sign"},
+    ),
+    "rare large rewards": (partial(toys.Bandit, [1, 1000], [1, 0.01]), {}),
+    "masks": (toys.Masked, {}),
+}
+
+
+@pytest.mark.filterwarnings("error:.*CUDA graph")
+@pytest.mark.parametrize("name", RUNS)
+def test_replayed_graphs_train_the_weights_of_eager_steps(train, as_on_cuda, name):
+    game, settings = RUNS[name]
+    replays = []
+
+    def counted(call):
+        replay = traced(call)
+        return lambda: replays.append(None) or replay()
+
+    def weights(out):
+        train(game, 1000, out=out, **SHORT, **settings)
+        pixelq.resume(out, steps=400, env=game)
+        return load_file(f"{out}/latest.safetensors")
+
+    eager = weights("eager")
+    as_on_cuda(counted)
+    torch.testing.assert_close(weights("replayed"), eager)
+    assert len(replays) > 1400 / 4 + 900 / 16
+
+
+def refused(call):
+    call()
+    raise RuntimeError("operation not permitted when stream is capturing")
+
+
+def stale(call):
+    """Right in all that it returns, but it changes nothing."""
+    results = call()
+    return lambda: results
+
+
+@pytest.mark.parametrize(
+    ("record", "own", "message"),
+    [
+        (refused, {}, "not permitted"),
+        (stale, {}, "learning runs without a CUDA graph.*other numbers"),
+        (refused, {"targets": "pixelq.rules:double_targets"}, "your own Python code"),
+    ],
+)
+def test_what_cannot_be_replayed_goes_on_eagerly(train, as_on_cuda, record, own, message):
+    eager = train(toys.Cue, 800, **SHORT, **own).path.read_bytes()
+    as_on_cuda(record if record is refused else partial(only_for_updates, record))
+    with pytest.warns(UserWarning, match=message):
+        assert train(toys.Cue, 800, **SHORT, **own).path.read_bytes() == eager
+
+
+def only_for_updates(record, call):
+    return (record if isinstance(call(), Outcome) else traced)(call)
+
+
+def test_auto_leaves_a_gpu_alone(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert hardware.device_for(make_plan("flappy", "yenchenlin", []).settings.machine).type == "cpu"
+
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+@needs_cuda
+@pytest.mark.filterwarnings("error:.*CUDA graph")
+@pytest.mark.parametrize("name", RUNS)
+def test_on_cuda_graphs_are_replayed_and_a_seed_repeats(train, name):
+    game, settings = RUNS[name]
+    first, again = (train(game, 2000, device="cuda", **SHORT, **settings) for _ in "12")
+    assert first.path.read_bytes() == again.path.read_bytes()
+
+
+@needs_cuda
 def test_an_agent_trained_on_cuda_resumes_and_plays_on_the_cpu(train):
     agent = train("toys:PictureCue-v0", 6000, out="run", device="cuda")
     assert pixelq.evaluate(agent).mean_return == 1

@@ -232,7 +232,7 @@ class ExplorationSettings(Section):
 
 class MachineSettings(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where the network runs. `auto` gives a GPU, if there is one, all but the small networks."""
+    """Where the network runs. `auto` is the CPU: `cuda` has not yet been run on a GPU."""
     threads: int = Field(default=0, ge=0, le=1024)
     """Cores to use. 0: choose. A seed repeats exactly only with the same number."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

@@ -56,7 +56,7 @@ class Encoder(nn.Module):
     """Takes one stream's stacks as they were stored."""
 
     width: int  # of its output
-    is_light = True  # its operations are too short for PyTorch's threads, or for a GPU
+    is_light = True  # its operations are too short for PyTorch's threads
     is_ours = True  # so it has no modes, draws no random numbers, and works in any precision
     precision, is_fused = torch.float32, False
 

@@ -1,4 +1,4 @@
-"""Runs the learner on the hardware: in order or, with the same result, on two threads."""
+"""Runs the learner in order or, with the same result, on two threads or as CUDA graphs."""
 
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pixelq.arrays import Array
 from pixelq.learning import hardware
+from pixelq.learning.graphs import Graphed, warn_of_no_graph
 from pixelq.learning.learner import Learner, Outcome
 from pixelq.learning.network import Outputs
 from pixelq.replay.layout import Batch, Draw, Inputs
@@ -64,9 +65,12 @@ class Executor:
 
     def _run(self, batch: Batch, tick: Tick, draw: Draw) -> Outcome:
         self._learner.prepare(*tick, draw.unit, draw.largest)
-        outcome = self._learner.update(batch)
+        outcome = self._update(batch)
         self._learner.optimiser.adapt()
         return outcome
+
+    def _update(self, batch: Batch) -> Outcome:
+        return self._learner.update(batch)
 
     def _finish(self) -> None:
         pass
@@ -124,8 +128,38 @@ class OverlappedExecutor(Executor):
         sys.setswitchinterval(self._usual_switch)
 
 
+class GraphExecutor(Executor):
+    """Replays acting and the update whole, since on a GPU a small network waits for launches."""
+
+    def __init__(self, learner: Learner, device: torch.device) -> None:
+        super().__init__(learner, device)
+
+        def update(batch: Batch) -> Outcome:
+            return Outcome(*(one.detach() for one in learner.update(batch)))
+
+        state = learner.tensors().values()
+        self._updates = {large: Graphed("learning", update, state) for large in (False, True)}
+        self._acting = Graphed("acting", partial(hardware.values, learner.acting))
+
+    def predict(self, inputs: Inputs) -> tuple[Array, Any]:
+        return hardware.fetched(self._acting(hardware.placed(inputs, self._device)))
+
+    def _update(self, batch: Batch) -> Outcome:
+        outcome: Outcome = self._updates[self._learner.has_large_rewards](batch)
+        return outcome
+
+
+def graphs_if_ours(learner: Learner, device: torch.device) -> Executor:
+    if learner.is_ours:
+        return GraphExecutor(learner, device)
+    warn_of_no_graph("training", "a graph would skip your own Python code after its first call")
+    return Executor(learner, device)
+
+
 def executor_for(learner: Learner, device: torch.device, cores: int) -> Executor:
-    """On features alone, two threads would only queue for the interpreter."""
+    if device.type == "cuda":
+        return graphs_if_ours(learner, device)
     network = learner.online
-    overlaps = cores > 1 and device.type == "cpu" and network.is_light and network.has_grids
+    # On features alone, two threads would only queue for the interpreter.
+    overlaps = cores > 1 and network.is_light and network.has_grids
     return (OverlappedExecutor if overlaps else Executor)(learner, device)

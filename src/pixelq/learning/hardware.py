@@ -21,14 +21,14 @@ from pixelq.replay.buffer import History
 from pixelq.replay.layout import Inputs, StreamLayout
 
 CPU = torch.device("cpu")
+Prediction = tuple[Tensor, Tensor | None]  # Q-values [item, return, part, choice], and new memories
 
 
-def device_for(settings: MachineSettings, network: QNetwork) -> torch.device:
+def device_for(settings: MachineSettings) -> torch.device:
+    """`auto` picks only what has been seen to work, and the CUDA path has yet to run on a GPU."""
     if settings.device == "cuda" and not torch.cuda.is_available():
         raise PixelqError("machine.device = 'cuda', but PyTorch finds no CUDA device")
-    if settings.device == "auto":
-        return torch.device("cpu" if network.is_light or not torch.cuda.is_available() else "cuda")
-    return torch.device(settings.device)
+    return torch.device("cuda") if settings.device == "cuda" else CPU
 
 
 def precision_for(settings: MachineSettings, device: torch.device) -> torch.dtype:
@@ -58,7 +58,12 @@ def torch_threads(count: int) -> Iterator[None]:
 @contextmanager
 def borrowed_torch(threads: int) -> Iterator[None]:
     """Leaves the caller's thread count and random numbers as they were."""
-    with torch_threads(threads), torch.random.fork_rng(devices=[]), torch.enable_grad():
+    with (
+        torch_threads(threads),
+        torch.random.fork_rng(devices=[]),
+        torch.enable_grad(),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True),
+    ):
         yield
 
 
@@ -75,11 +80,18 @@ def placed(item: Any, device: torch.device) -> Any:
 
 
 @torch.inference_mode()
+def values(network: QNetwork, inputs: Inputs) -> Prediction:
+    outputs = network(inputs)
+    return network.q_values(outputs), outputs.memories
+
+
+def fetched(prediction: Prediction) -> tuple[Array, Any]:
+    q_values, memories = prediction
+    return q_values.cpu().numpy(), None if memories is None else memories.cpu().numpy()
+
+
 def predict(network: QNetwork, inputs: Inputs, device: torch.device = CPU) -> tuple[Array, Any]:
-    """Q-values [item, return, part, choice], and new memories."""
-    outputs = network(placed(inputs, device))
-    memories = None if outputs.memories is None else outputs.memories.cpu().numpy()
-    return network.q_values(outputs).cpu().numpy(), memories
+    return fetched(values(network, placed(inputs, device)))
 
 
 def frozen(network: QNetwork) -> Predict:
@@ -96,8 +108,8 @@ def frozen(network: QNetwork) -> Predict:
     def q_values(inputs: Inputs) -> tuple[Array, None]:
         vectors = [encoder(one) for encoder, one in zip(encoders, inputs.stacks, strict=True)]
         numbers = layers(np.concatenate([*vectors, inputs.past_actions], 1))
-        values = numbers if mixing is None else numbers.reshape(-1, len(mixing)) @ mixing
-        return values.reshape(-1, layout.returns, layout.parts, layout.widest), None
+        mixed = numbers if mixing is None else numbers.reshape(-1, len(mixing)) @ mixing
+        return mixed.reshape(-1, layout.returns, layout.parts, layout.widest), None
 
     return q_values
 

@@ -48,7 +48,9 @@ class Learner:
             self._weights["online"], self.parameters, self._settings, precision
         )
         self._average_share = torch.ones((), device=self._weights["online"].device)
-        self._largest_reward = 1.0  # in units
+        self._largest_reward = self._average_share.double()  # in units
+        self.has_large_rewards = False  # the one thing that changes which operations `update` does
+        self.is_ours = network.is_ours and ideas.targets is None and ideas.loss is None
         self.unit = 0.0  # of the values, in the learning rewards; 0 until there are any
 
     def update(self, batch: Batch) -> Outcome:
@@ -112,10 +114,11 @@ class Learner:
             losses = self._mean_of_parts(objective.cross_entropy(logits, chances))
         else:
             predicted = self._mean_of_parts(objective.of_actions(raw, batch.actions))
-            if (size := self._largest_reward) == 1:
-                losses = self._loss_rule(predicted, targets)
-            else:  # so that Huber's loss does not cut the largest reward short
+            if self.has_large_rewards:  # so that Huber's loss does not cut the largest short
+                size = self._largest_reward
                 losses = self._loss_rule(predicted / size, targets / size) * size**2
+            else:
+                losses = self._loss_rule(predicted, targets)
         loss = (losses.view(len(batch.weights), -1) * batch.weights[:, None]).mean()
         loss = sum(self.online.side_losses(outputs, batch.inputs), loss)
         return Outcome(loss, predicted.detach(), targets)
@@ -137,7 +140,9 @@ class Learner:
             for network in self._networks.values():
                 for parameter in network.head.parameters():
                     parameter.data *= self.unit / unit
-        self.unit, self._largest_reward = unit, largest_reward
+        self.unit, self.has_large_rewards = unit, largest_reward != 1
+        if self.has_large_rewards:
+            self._largest_reward.fill_(largest_reward)
         for name in ("acting", "target") if copy_to_target else ("acting",):
             if name in self._weights:
                 self._weights[name].copy_(self._weights["online"])
@@ -152,20 +157,20 @@ class Learner:
     def updates(self) -> int:
         return self.optimiser.count
 
-    def _tensors(self) -> dict[str, Tensor]:
+    def tensors(self) -> dict[str, Tensor]:
         buffers = {f"buffer.{name}": one.detach() for name, one in _untrained(self.online).items()}
         optimiser = {f"optimiser.{name}": one for name, one in self.optimiser.tensors().items()}
         return self._weights | buffers | optimiser
 
     def state(self) -> State:
-        tensors = {name: tensor.cpu().numpy() for name, tensor in self._tensors().items()}
+        tensors = {name: tensor.cpu().numpy() for name, tensor in self.tensors().items()}
         return {"updates": self.updates, "unit": self.unit, "tensors": tensors}
 
     def restore(self, state: State) -> None:
         self.optimiser.count, self.unit = state["updates"], state["unit"]
         arrays = self.state()["tensors"]
         fill(arrays, state["tensors"])
-        for name, tensor in self._tensors().items():
+        for name, tensor in self.tensors().items():
             tensor.copy_(torch.from_numpy(arrays[name].copy()))
         self.optimiser.tensors_changed()
 

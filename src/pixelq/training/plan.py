@@ -60,8 +60,8 @@ class Plan:
     def check_machine(self) -> None:
         if self.settings.saving.tensorboard:
             require_extra("tensorboard", "tensorboard", "logging to TensorBoard")
-        hardware.device_for(self.settings.machine, outline := self.outline())
-        machine.check_memory(self.settings, outline)
+        hardware.device_for(self.settings.machine)
+        machine.check_memory(self.settings, self.outline())
 
 
 def make_plan(

@@ -41,7 +41,7 @@ log = logging.getLogger("pixelq")
 def open_session(plan: Plan, start: Agent | None) -> Iterator["Session"]:
     settings, source, outline = plan.settings, plan.source, plan.outline()
     cores, env = machine.cores(settings.machine.threads), settings.env
-    device = hardware.device_for(settings.machine, outline)
+    device = hardware.device_for(settings.machine)
     # Not by `env.stepping`, which may follow a timing, while a seed must repeat exactly.
     threads = hardware.threads_for(outline, cores, source.works_alongside)
     with (
