@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import subprocess
@@ -44,6 +45,7 @@ def cli(monkeypatch, capsys):
         monkeypatch.setattr(sys, "path", list(sys.path))
         with pytest.raises(SystemExit) as stopped:
             main()
+        gc.unfreeze()  # the command expects its process to end
         return stopped.value.code or 0, *capsys.readouterr()
 
     return run

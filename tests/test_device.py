@@ -11,7 +11,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import pixelq
 from pixelq.learning import graphs, hardware
-from pixelq.learning.executor import graphs_if_ours
+from pixelq.learning.executor import Executor, graphs_if_ours
 from pixelq.learning.ideas import Ideas
 from pixelq.learning.learner import Learner, Outcome
 from pixelq.learning.network import QNetwork
@@ -79,6 +79,17 @@ def as_on_cuda(monkeypatch):
     return replay_by
 
 
+class LateJackpot(toys.Bandit):
+    """Its first large reward comes after the first updates, and changes the unit."""
+
+    plays = 0
+
+    def outcome(self, action):
+        self.plays += 1
+        reward, is_over = super().outcome(action)
+        return reward + 15 * (self.plays in (170, 210)), is_over
+
+
 SHORT = {"learning__batch": 16, "learning__steps_per_update": 16, "env__count": 4}
 RUNS = {
     "centred": ("pixelcopter", {"target__interval": 100, "learning__double": True}),
@@ -86,35 +97,40 @@ RUNS = {
         "flappy",
         {"network__kind": "recurrent", "network__bins": 21, "learning__rewards": "sign"},
     ),
-    "rare large rewards": (partial(toys.Bandit, [1, 1000], [1, 0.01]), {}),
+    "rare large rewards": (LateJackpot, {}),
+    "codes and parts": (toys.Cockpit, {}),
     "masks": (toys.Masked, {}),
 }
+
+
+def weights_after_a_resume(train, name, out, **more):
+    game, settings = RUNS[name]
+    train(game, 1000, out=out, **SHORT, **settings, **more)
+    pixelq.resume(out, steps=400, env=game)
+    return load_file(f"{out}/latest.safetensors")
 
 
 @pytest.mark.filterwarnings("error:.*CUDA graph")
 @pytest.mark.parametrize("name", RUNS)
 def test_replayed_graphs_train_the_weights_of_eager_steps(train, as_on_cuda, name):
-    game, settings = RUNS[name]
     replays = []
 
     def counted(call):
         replay = traced(call)
         return lambda: replays.append(None) or replay()
 
-    def weights(out):
-        train(game, 1000, out=out, **SHORT, **settings)
-        pixelq.resume(out, steps=400, env=game)
-        return load_file(f"{out}/latest.safetensors")
-
-    eager = weights("eager")
+    eager = weights_after_a_resume(train, name, "eager")
     as_on_cuda(counted)
-    torch.testing.assert_close(weights("replayed"), eager)
+    torch.testing.assert_close(weights_after_a_resume(train, name, "replayed"), eager)
     assert len(replays) > 1400 / 4 + 900 / 16
 
 
 def refused(call):
     call()
-    raise RuntimeError("operation not permitted when stream is capturing")
+    try:
+        raise RuntimeError("operation not permitted when stream is capturing")
+    finally:
+        raise RuntimeError("operation failed due to a previous error during capture")
 
 
 def stale(call):
@@ -142,6 +158,11 @@ def only_for_updates(record, call):
     return (record if isinstance(call(), Outcome) else traced)(call)
 
 
+def test_a_callers_choice_of_gpu_precision_is_no_obstacle(train, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")
+    assert train(toys.Cue, 200, **SHORT).description.steps >= 200
+
+
 def test_auto_leaves_a_gpu_alone(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     assert hardware.device_for(make_plan("flappy", "yenchenlin", []).settings.machine).type == "cpu"
@@ -153,10 +174,13 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 @needs_cuda
 @pytest.mark.filterwarnings("error:.*CUDA graph")
 @pytest.mark.parametrize("name", RUNS)
-def test_on_cuda_graphs_are_replayed_and_a_seed_repeats(train, name):
-    game, settings = RUNS[name]
-    first, again = (train(game, 2000, device="cuda", **SHORT, **settings) for _ in "12")
-    assert first.path.read_bytes() == again.path.read_bytes()
+def test_on_cuda_a_seed_repeats_and_graphs_train_the_weights_of_eager_steps(
+    train, monkeypatch, name
+):
+    first, again = (weights_after_a_resume(train, name, out, device="cuda") for out in "ab")
+    torch.testing.assert_close(first, again, rtol=0, atol=0)
+    monkeypatch.setattr(session, "executor_for", lambda *given: Executor(*given[:2]))
+    torch.testing.assert_close(first, weights_after_a_resume(train, name, "eager", device="cuda"))
 
 
 @needs_cuda

@@ -1,5 +1,6 @@
 """Learn to play games from their pixels by deep Q-learning."""
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -57,7 +58,14 @@ def __getattr__(name: str) -> Any:
         return import_module("pixelq.rules")
     if name not in _HOMES:
         raise AttributeError(f"module 'pixelq' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    # The collector would spend a quarter of the import on objects that are all there to stay.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return getattr(import_module(_HOMES[name]), name)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 register_games()

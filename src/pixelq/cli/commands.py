@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs, so that `--help` stays quick."""
 
+import gc
 import json
 import signal
 import sys
@@ -57,6 +58,7 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train an agent in a new run folder, then evaluate it."""
+    _import_for_good("train")
     _train_and_report(
         lambda: pixelq.train(
             env,
@@ -96,6 +98,7 @@ def resume(
     as_json: options.Json = False,
 ) -> None:
     """Finish a run that was stopped, or extend one."""
+    _import_for_good("resume")
     _train_and_report(
         lambda: pixelq.resume(
             run,
@@ -128,6 +131,7 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Play fresh episodes to their ends and report the scores."""
+    _import_for_good("evaluate")
     with _standard_output_kept_clean():
         result = pixelq.evaluate(
             pixelq.load(agent, encoder=encoder),
@@ -159,6 +163,7 @@ def watch(
     ] = False,
 ) -> None:
     """See an agent play, with its view and its Q-values. Follows a run in training."""
+    _import_for_good("watch")
     arguments = read_pairs(env_args or ())
     pixelq.watch(
         agent,
@@ -185,6 +190,7 @@ def play(
     encoder: options.Encoder = None,
 ) -> None:
     """Play a game yourself. The window shows the keys."""
+    _import_for_good("play")
     best = pixelq.play(
         game, ghost=ghost, seed=seed, env_args=read_pairs(env_args or ()), encoder=encoder
     )
@@ -202,6 +208,7 @@ def report(
     encoder: options.Encoder = None,
 ) -> None:
     """Write one HTML page, which opens offline, on runs or studies."""
+    _import_for_good("report")
     typer.echo(f"Report: {pixelq.report(runs, out, env=env, encoder=encoder)}")
 
 
@@ -217,6 +224,7 @@ def study(
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
 ) -> None:
     """Compare settings over many seeds. Run it again to go on after a stop."""
+    _import_for_good("study")
     from pixelq.cli.tables import print_study
     from pixelq.studies.design import read_design
     from pixelq.studies.jobs import IDEAS
@@ -247,6 +255,7 @@ def export(
     encoder: options.Encoder = None,
 ) -> None:
     """Write an agent's network as ONNX."""
+    _import_for_good("export")
     pixelq.export(pixelq.load(agent, encoder=encoder), file)
     typer.echo(f"Model: {file}")
 
@@ -258,6 +267,12 @@ def presets(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> N
         typer.echo(preset_as_toml(name), nl=False)
     else:
         typer.echo("\n".join(f"{name:15}{about}" for name, about in preset_summaries().items()))
+
+
+def _import_for_good(function: str) -> None:
+    """Spares the collector all that is imported, during the command and when Python exits."""
+    getattr(pixelq, function)
+    gc.freeze()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Records a function of tensors as a CUDA graph, so that one launch stands for all of its own."""
 
+import gc
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -18,12 +19,16 @@ def record(call: Callable[[], Any]) -> Callable[[], Any]:
     """Each replay overwrites the last one's results."""
     graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
     torch.cuda.synchronize()
-    # This also gives back the usual stream after a failed capture, which `graph` does not.
-    with torch.cuda.stream(side):
-        for _ in range(WARM_UPS):
-            call()
-        with torch.cuda.graph(graph, stream=side):
-            results = call()
+    gc.collect()  # an old graph that was freed meanwhile would spoil the capture
+    try:
+        # This also gives back the usual stream after a failed capture, which `graph` does not.
+        with torch.cuda.stream(side):
+            for _ in range(WARM_UPS):
+                call()
+            with torch.cuda.graph(graph, stream=side):
+                results = call()
+    finally:
+        torch.cuda.synchronize()
 
     def replay() -> Any:
         graph.replay()
@@ -72,7 +77,7 @@ class Graphed:
                 return replay
             cause = "a replay gave other numbers"
         except RuntimeError as error:
-            cause = describe(error)
+            cause = describe(error.__context__ or error)  # ending a failed capture fails too
         finally:
             _overwrite(self._state, before)
         warn_of_no_graph(self._name, cause)

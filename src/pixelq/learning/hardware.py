@@ -58,13 +58,27 @@ def torch_threads(count: int) -> Iterator[None]:
 @contextmanager
 def borrowed_torch(threads: int) -> Iterator[None]:
     """Leaves the caller's thread count and random numbers as they were."""
-    with (
-        torch_threads(threads),
-        torch.random.fork_rng(devices=[]),
-        torch.enable_grad(),
-        torch.backends.cudnn.flags(enabled=True, deterministic=True),
-    ):
+    with torch_threads(threads), torch.random.fork_rng(devices=[]), torch.enable_grad():
         yield
+
+
+@contextmanager
+def repeatable(seed: int, device: torch.device) -> Iterator[None]:
+    """Inside `borrowed_torch`. Leaves the caller's GPU as it was."""
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cuda":
+        yield
+        return
+    # Not `cudnn.flags`, which also resets the caller's choice of precision.
+    cudnn = torch.backends.cudnn
+    usual = cudnn.deterministic, cudnn.benchmark
+    with torch.random.fork_rng(devices=[device]):
+        torch.cuda.manual_seed(seed)
+        cudnn.deterministic, cudnn.benchmark = True, False
+        try:
+            yield
+        finally:
+            cudnn.deterministic, cudnn.benchmark = usual
 
 
 def placed(item: Any, device: torch.device) -> Any:

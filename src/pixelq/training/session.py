@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-import torch
 from zstandard import ZstdError
 
 from pixelq.agent import Agent
@@ -48,8 +47,8 @@ def open_session(plan: Plan, start: Agent | None) -> Iterator["Session"]:
         closing(source.open(plan.interface, env.count, cores, env.training_limit)) as games,
         closing(Checks(plan)) as checks,
         hardware.borrowed_torch(threads),
+        hardware.repeatable(derived(settings.seed, Use.WEIGHTS), device),
     ):
-        torch.manual_seed(derived(settings.seed, Use.WEIGHTS))
         network = plan.description.new_network(plan.ideas.encoder)
         if start:
             network.load_state_dict(start.network.state_dict())
