@@ -158,9 +158,9 @@ def only_for_updates(record, call):
     return (record if isinstance(call(), Outcome) else traced)(call)
 
 
-def test_a_callers_choice_of_gpu_precision_is_no_obstacle(train, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")
-    assert train(toys.Cue, 200, **SHORT).description.steps >= 200
+def test_a_callers_choice_of_gpu_precision_is_no_obstacle(train):
+    with torch.backends.flags(fp32_precision="ieee"):
+        assert train(toys.Cue, 200, **SHORT).description.steps >= 200
 
 
 def test_auto_leaves_a_gpu_alone(monkeypatch):

@@ -81,9 +81,10 @@ def test_an_interrupted_run_ends_bit_for_bit_like_a_whole_one(train, game, varia
     for _ in range(3):
         with pytest.raises(pixelq.TrainingInterrupted):
             pixelq.resume("parts", callback=press_ctrl_c, encoder=variant.get("encoder"))
+    assert len(checkpoints("parts")) == 2
     pixelq.resume("parts", encoder=variant.get("encoder"))
     assert same_result("parts", "whole")
-    assert len(checkpoints("parts")) == 2
+    assert [one.name for one in checkpoints("parts")] == [checkpoints("whole")[-1].name]
 
 
 def test_a_finished_run_is_extended_by_steps_or_seconds(train):

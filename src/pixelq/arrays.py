@@ -29,11 +29,14 @@ def compiled(function: Function, **options: Any) -> Function:
 
 @dataclass(frozen=True)
 class Series:
-    """An array of steps, each of `places` cells, whose cells tend to stay as they were."""
+    """An array of steps, each of `places` cells in each of `copies`. A cell tends to stay as it
+    was, and to be like that at its place in another copy.
+    """
 
     array: Array
     places: int
     cell_bytes: int
+    copies: int
 
 
 class StoredArray(Protocol):

@@ -106,10 +106,12 @@ class History:
         """The arrays are views, which a checkpoint is read straight into."""
         filled, state = self.filled, {}
         for number, stream in enumerate(self.layout.streams):
-            cell_bytes = stream.depth if stream.tile > 1 else stream.frame_bytes
-            places = self.copies * stream.frame_bytes // cell_bytes
-            series = Series(self.frames[number][:filled], places, cell_bytes)
-            state[f"frames.{number}" if number else "frames"] = series
+            frames = self.frames[number][:filled]
+            state[f"frames.{number}" if number else "frames"] = (
+                Series(frames, prod(stream.grid), stream.depth, self.copies)
+                if stream.tile > 1
+                else Series(frames, self.copies, stream.frame_bytes, 1)
+            )
         return state | {
             "ages": self.ages[:filled],
             "actions": self.actions[:filled].ravel(),

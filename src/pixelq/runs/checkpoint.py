@@ -16,7 +16,7 @@ from pixelq.arrays import Array, Series, State
 from pixelq.errors import PixelqError
 from pixelq.files import check_version, replacing
 
-FORMAT = 5
+FORMAT = 6
 INDEX = "state.json"
 LARGEST_INDEX = 10_000_000
 CHUNK = 4_000_000
@@ -30,14 +30,14 @@ class DamagedCheckpoint(PixelqError):
 def write_checkpoint(path: Path, state: State, cores: int) -> None:
     # A long window finds a frame's near twins many steps back, which halves the size.
     parameters = zstandard.ZstdCompressionParameters.from_level(
-        3, window_log=24, hash_log=18, threads=2 if cores > 1 else 0
+        5, min_match=7, window_log=24, hash_log=18, threads=2 if cores > 1 else 0
     )
     compressor = zstandard.ZstdCompressor(compression_params=parameters)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
 
         def store(leaf: Array | Series) -> dict[str, Any]:
             array, series = (
-                (leaf.array, [leaf.places, leaf.cell_bytes])
+                (leaf.array, [leaf.places, leaf.cell_bytes, leaf.copies])
                 if isinstance(leaf, Series)
                 else (leaf, None)
             )
@@ -110,11 +110,11 @@ def _pieces(array: Array, series: list[int] | None) -> Iterator[Array]:
     if series is None:
         yield from (raw[start : start + CHUNK] for start in range(0, len(raw), CHUNK))
         return
-    places, cell_bytes = series
-    cells = raw.view(f"V{cell_bytes}").reshape(-1, places)
-    width = max(1, CHUNK // (BLOCK_STEPS * cell_bytes))
+    places, cell_bytes, copies = [*series, 1][:3]  # before format 6, the copies were more places
+    cells = raw.view(f"V{cell_bytes}").reshape(-1, copies, places)
+    width = max(1, CHUNK // (BLOCK_STEPS * copies * cell_bytes))
     for step, place in product(range(0, len(cells), BLOCK_STEPS), range(0, places, width)):
-        yield cells[step : step + BLOCK_STEPS, place : place + width]
+        yield cells[step : step + BLOCK_STEPS, :, place : place + width]
 
 
 def _bytes_of(array: Array) -> Array:

@@ -177,6 +177,10 @@ class RunFolder:
             old.unlink()
         write_checkpoint(path, state, cores)
 
+    def drop_spare_checkpoint(self) -> None:
+        for old in self.checkpoints()[1:]:
+            old.unlink()
+
     @contextmanager
     def newest_checkpoint(self) -> Iterator[State | None]:
         """The newest that is whole, or None if the run never saved one."""

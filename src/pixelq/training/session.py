@@ -147,6 +147,8 @@ class Session:
                     self._save(folder)
                 else:  # a kill may have come between the checkpoint and this file
                     self._write_best(folder)
+                if trainer.clock.finished:  # half of the folder, and no work is left to guard
+                    folder.drop_spare_checkpoint()
         if signals:
             raise TrainingInterrupted(f"Stopped at step {counters.steps:,}. {hint}", signals[0])
         if not trainer.executor.updates:
