@@ -1,187 +1,98 @@
-"""Stable-Baselines3's DQN on pixelq's own batches of games, so that only the learners differ."""
+"""Stable-Baselines3, with what a skilled user can give it by wrappers, callbacks and arguments."""
 
-from itertools import pairwise
+import copy
 
 import numpy as np
+import stable_baselines3
 import torch
-from gymnasium.spaces import Box, Discrete
-from stable_baselines3 import DQN
+from peer_games import History, Scaled, open_games
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
-
-from pixelq.config.settings import PictureSettings
-from pixelq.envs.builtin import BuiltinEnvs
-from pixelq.learning.actor import Actor
-from pixelq.replay.layout import Layout, StreamLayout
-
-
-class Stacks:
-    """The last few frames of each copy, oldest first."""
-
-    def __init__(self, depth):
-        self.depth, self.frames = depth, None
-
-    def add(self, frames, first):
-        repeated = np.repeat(frames[first], self.depth, axis=1)
-        if first.all():
-            self.frames = repeated
-        else:
-            self.frames = np.concatenate([self.frames[:, 1:], frames], axis=1)
-            self.frames[first] = repeated
-        return self.frames
-
-
-class Games(VecEnv):
-    """Stable-Baselines3 expects a game that ended to start again within the same step.
-
-    The emulator cannot, so there each reset enters replay as a step, one in about two thousand.
-    """
-
-    def __init__(self, task, picture, depth, count, seed, limit=0):
-        self._envs, actions = task.open(picture, count, limit)
-        self._stacks, self._seed = Stacks(depth), seed
-        super().__init__(count, Box(0, 255, (depth, *picture.size), np.uint8), Discrete(actions))
-
-    def reset(self):
-        step = self._envs.reset(self._seed)
-        return self._stacks.add(step.frames[0], step.first)
-
-    def step_async(self, actions):
-        self._envs.send(actions.astype(np.int64)[:, None])
-
-    def step_wait(self):
-        step = self._envs.receive()
-        stacks = self._stacks.add(step.frames[0], step.first)
-        ended = step.terminated | step.truncated
-        infos = [{} for _ in ended]
-        if ended.any():
-            for copy in np.flatnonzero(ended):
-                infos[copy]["terminal_observation"] = stacks[copy].copy()
-                infos[copy]["TimeLimit.truncated"] = bool(step.truncated[copy])
-            if isinstance(self._envs, BuiltinEnvs):
-                self._envs.games.start_ended()
-                stacks[ended] = self._envs.frames()[ended]
-        return stacks, np.sign(step.rewards).astype(np.float32), ended, infos
-
-    def close(self):
-        self._envs.close()
-
-    def get_attr(self, attr_name, indices=None):
-        return [None] * self.num_envs
-
-    def set_attr(self, attr_name, value, indices=None):
-        raise NotImplementedError
-
-    def env_method(self, method_name, *method_args, indices=None, **method_kwargs):
-        raise NotImplementedError
-
-    def env_is_wrapped(self, wrapper_class, indices=None):
-        return [False] * self.num_envs
 
 
 class SmallNetwork(BaseFeaturesExtractor):
-    """Sees the newest frame and the differences between frames, each near unit range."""
+    """Takes the rows of `History`."""
 
-    def __init__(self, space, channels, dense):
+    def __init__(self, space, shape, convolutions, dense, bfloat16):
         super().__init__(space, dense)
-        depth, height, width = space.shape
-        cells = ((height // 4 - 1) // 2) * ((width // 4 - 1) // 2)
-        self.layers = nn.Sequential(
-            *(nn.Conv2d(depth, channels, 4, 4), nn.ReLU()),
-            *(nn.Conv2d(channels, channels, 3, 2), nn.ReLU()),
-            *(nn.Flatten(), nn.Linear(channels * cells, dense), nn.LayerNorm(dense), nn.ReLU()),
-        ).to(memory_format=torch.channels_last)
+        self._shape, self._bfloat16 = shape, bfloat16
+        layers, channels = [], shape[-1]
+        for width, *geometry in convolutions:
+            layers += [nn.Conv2d(channels, width, *geometry), nn.ReLU()]
+            channels = width
+        self.convolutions = nn.Sequential(*layers)
+        inputs = self._joined(torch.zeros(1, *space.shape)).shape[1]
+        self.dense = nn.Sequential(nn.Linear(inputs, dense), nn.LayerNorm(dense), nn.ReLU())
 
-    def forward(self, stacks):
-        frames = stacks.unbind(1)
-        changes = ((later - earlier) * 8 for earlier, later in pairwise(frames))
-        inputs = torch.stack([(frames[-1] - 0.5) * 2, *changes], dim=3)
-        return self.layers(inputs.permute(0, 3, 1, 2))
+    def forward(self, rows):
+        rows = rows.to(torch.bfloat16 if self._bfloat16 else rows.dtype) / History.UNIT
+        with torch.autocast(rows.device.type, torch.bfloat16, self._bfloat16):
+            return self.dense(self._joined(rows)).float()
 
-
-# Picture size, frames, games, episode limit, Adam's rate, the schedules' steps, the network's
-# widths, and DQN's options.
-TUNED = {
-    "flappy": (
-        *((64, 32), 2, 64, 500, 1e-3, 1_000_000),
-        {"channels": 16, "dense": 128},
-        {
-            "learning_starts": 10_000,
-            "gamma": 0.98,
-            "n_steps": 8,
-            "target_update_interval": 3200,
-            "exploration_initial_eps": 0.1,
-            "exploration_final_eps": 0.002,
-            "exploration_fraction": 0.15,
-        },
-    ),
-    # pixelq's Atari settings, with a learning rate that suits Adam.
-    "ALE/Pong-v5": (
-        *((64, 48), 3, 32, 0, 7e-4, 1_000_000),
-        {"channels": 32, "dense": 256},
-        {
-            "learning_starts": 5_000,
-            "gamma": 0.99,
-            "n_steps": 3,
-            "target_update_interval": 1600,
-            "exploration_final_eps": 0.005,
-            "exploration_fraction": 0.025,
-        },
-    ),
-}
+    def _joined(self, rows):
+        end = np.prod(self._shape)
+        pictures = rows[:, :end].view(-1, *self._shape).permute(0, 3, 1, 2)
+        seen = self.convolutions(pictures).permute(0, 2, 3, 1).flatten(1)
+        return torch.cat([seen, rows[:, end:].to(seen.dtype)], 1)
 
 
-def tuned(task, seed):
-    """Every advantage that it can take: a small picture and network, many games, n-step returns."""
-    size, depth, count, limit, rate, steps, widths, options = TUNED[task.env]
-    picture = PictureSettings(size=size)
-    model = DQN(
-        "CnnPolicy",
-        Games(task, picture, depth, count, seed, limit),
-        learning_rate=lambda remaining: rate * remaining,
-        buffer_size=300_000,
-        batch_size=128,
-        train_freq=1,
-        policy_kwargs={
-            "features_extractor_class": SmallNetwork,
-            "features_extractor_kwargs": widths,
-            "net_arch": [128],
-            "optimizer_kwargs": {"fused": True},
-        },
-        seed=seed,
-        **options,
-    )
-    return model, picture, steps
+class Peer:
+    """`recipe` is a table of peer.toml."""
 
+    def __init__(self, algorithm, task, recipe, seed, device):
+        self._task, self._recipe = task, recipe
+        games = self._games(recipe["copies"], recipe.get("episode_limit", 0))
+        policy = {
+            "net_arch": recipe["net_arch"],
+            "activation_fn": nn.ReLU,
+            "optimizer_class": torch.optim.AdamW,
+            "optimizer_kwargs": {"weight_decay": recipe.get("weight_decay", 0), "fused": True},
+        }
+        if "network" in recipe:
+            policy["features_extractor_class"] = SmallNetwork
+            policy["features_extractor_kwargs"] = recipe["network"] | {"shape": games.shape}
+        self.model = getattr(stable_baselines3, algorithm.upper())(
+            "MlpPolicy",
+            Scaled(games, recipe["reward_unit"], recipe["reward_floor"]),
+            learning_rate=lambda remaining: recipe["rate"] * remaining,
+            policy_kwargs=policy,
+            seed=seed,
+            device=device,
+            **recipe["options"],
+        )
+        self._average = copy.deepcopy(self.model.policy.to(memory_format=torch.channels_last))
 
-def zoo(task, seed):
-    """The Atari settings of its own zoo."""
-    picture = PictureSettings(size=(84, 84))
-    model = DQN(
-        "CnnPolicy",
-        Games(task, picture, depth=4, count=1, seed=seed),
-        learning_rate=1e-4,
-        buffer_size=100_000,
-        learning_starts=100_000,
-        batch_size=32,
-        train_freq=4,
-        target_update_interval=1000,
-        exploration_final_eps=0.01,
-        exploration_fraction=0.1,
-        seed=seed,
-    )
-    return model, picture, 10_000_000
+    def _games(self, count, limit):
+        recipe = self._recipe
+        games = open_games(self._task, recipe.get("size"), count, limit)
+        return History(games, **recipe["history"]) if "history" in recipe else games
 
+    def learn(self, goes_on):
+        model, updates = self.model, 0
+        weights = [one.detach() for one in model.policy.parameters()]
+        averages = [one.detach() for one in self._average.parameters()]
 
-def actor(model, copies):
-    """Plays a model greedily, in pixelq's evaluation."""
-    depth, *size = model.observation_space.shape
-    layout = Layout((StreamLayout("pictures", (1, *size)),), depth, 0, (int(model.action_space.n),))
+        def after_a_step(*_):
+            nonlocal updates
+            if (new := model._n_updates - updates) >= 4:
+                updates += new
+                share = new / min(self._recipe["average"], 1 + updates / 10)
+                torch._foreach_lerp_(averages, weights, min(share, 1))
+            return goes_on(model.num_timesteps, model._n_updates)
 
-    @torch.inference_mode()
-    def predict(inputs):
-        stacks = torch.from_numpy(inputs.stacks[0]).permute(0, 3, 1, 2).contiguous()
-        return model.q_net(stacks).numpy()[:, None, None], None
+        model.learn(self._recipe["steps"], after_a_step)
 
-    return Actor(layout, predict, copies)
+    def score(self, seed):
+        """The mean over each copy's first episode, played greedily with the averaged weights."""
+        task = self._task
+        games = self._games(task.episodes, task.max_steps)
+        games.seed(seed)
+        observations, totals = games.reset(), np.zeros(task.episodes)
+        playing, actions = np.ones(task.episodes, bool), np.zeros(task.episodes, int)
+        while playing.any():
+            actions[playing] = self._average.predict(observations[playing], deterministic=True)[0]
+            observations, rewards, ended, _ = games.step(actions)
+            totals += playing * (rewards.clip(0) if task.counts_points else rewards)
+            playing &= ~ended
+        games.close()
+        return totals.mean()

@@ -1,9 +1,7 @@
-"""Where a racer's time goes: its start-up, and each phase's share of training on one thread."""
+"""Where a racer's time goes: each phase's share of training on one thread."""
 
 import time
 from collections import Counter
-
-import psutil
 
 SECONDS = 3
 
@@ -36,16 +34,14 @@ class Phases:
 
 
 def profile(racer):
-    phases = start_up = None
+    phases = None
 
     def goes_on(steps, updates):
-        nonlocal phases, start_up
+        nonlocal phases
         if updates and not phases:
-            start_up = time.time() - psutil.Process().create_time()
             phases = Phases(racer.phases)
         return not phases or phases.seconds.total() < SECONDS
 
     racer.learn(goes_on)
     total = phases.seconds.total()
-    shares = {phase: round(seconds / total, 3) for phase, seconds in phases.seconds.items()}
-    return {"start_up": round(start_up, 1), "shares": shares}
+    return {phase: round(seconds / total, 3) for phase, seconds in phases.seconds.items()}

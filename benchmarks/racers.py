@@ -1,40 +1,52 @@
-"""Each learner behind one interface: `learn`, an `actor`, and the calls that make up its phases."""
+"""Each learner behind one interface: `learn`, `score`, and the calls that make up its phases."""
 
-from contextlib import contextmanager
+import tomllib
+from contextlib import closing, contextmanager
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
+
+from tasks import TASKS
+
+RECIPES = Path(__file__).with_name("peer.toml")
 
 
 @contextmanager
-def open_racer(name, task, seed, threads):
-    if name != "pixelq":
-        yield _peer(name, task, seed, threads)
-        return
-
+def open_pixelq(task_name, seed, device, threads=2):
+    from pixelq import train  # noqa: F401  (the import that a user makes)
     from pixelq.learning.actor import Actor
     from pixelq.learning.hardware import predict
+    from pixelq.training.evaluation import play
     from pixelq.training.plan import make_plan
+    from pixelq.training.rounds import Rounds
+    from pixelq.training.scores import summarise
     from pixelq.training.session import open_session
 
-    layer = {"seed": seed, "budget.steps": task.pixelq_steps, "machine.threads": threads}
+    task = TASKS[task_name]
+    machine = {"threads": threads, "device": device}
+    layer = {"seed": seed, "budget.steps": task.pixelq_steps, "machine": machine}
     plan = make_plan(task.env, "fast", [layer, {"env.args": task.env_args}])
     with open_session(plan, None) as session:
         trainer = session.trainer
         executor, replay = trainer.executor, trainer.replay
-
-        def actor():
-            network = executor.learner.average
-            return Actor(network.layout, partial(predict, network), task.episodes)
 
         def learn(goes_on):
             for _ in trainer.run():
                 if not goes_on(trainer.clock.counters.steps, executor.updates):
                     break
 
+        def score(seed):
+            network, copies = executor.learner.average, task.episodes
+            where = next(network.parameters()).device
+            actor = Actor(network.layout, partial(predict, network, device=where), copies)
+            with closing(plan.source.open(plan.interface, copies, 2, task.max_steps)) as envs:
+                play(rounds := Rounds(actor, envs, copies, seed))
+            result = summarise(rounds.episodes)
+            return result.mean_score if task.counts_points else result.mean_return
+
         yield SimpleNamespace(
             learn=learn,
-            picture=plan.description.picture,
-            actor=actor,
+            score=score,
             phases={
                 "game": [(trainer.games, "send receive")],
                 "acting": [(trainer.actor, "choose see")],
@@ -45,23 +57,28 @@ def open_racer(name, task, seed, threads):
         )
 
 
-def _peer(name, task, seed, threads):
-    import peer
+@contextmanager
+def open_peer(algorithm, task_name, seed, device, threads=None):
     import torch
+    from peer import Peer
 
-    torch.set_num_threads(threads)
-    model, picture, steps = (peer.tuned if name == "sb3-tuned" else peer.zoo)(task, seed)
-    return SimpleNamespace(
-        learn=lambda goes_on: model.learn(
-            steps, lambda *_: goes_on(model.num_timesteps, model._n_updates)
-        ),
-        picture=picture,
-        actor=lambda: peer.actor(model, task.episodes),
-        phases={
-            "game": [(model.env, "step")],
-            "acting": [(model, "_sample_action")],
-            "replay": [(model, "_store_transition"), (model.replay_buffer, "sample")],
-            "network": [(model, "train")],
-            "optimiser": [(model.policy.optimizer, "step")],
-        },
-    )
+    recipe = tomllib.loads(RECIPES.read_text())[task_name][algorithm]
+    torch.set_num_threads(threads or recipe["threads"])
+    peer = Peer(algorithm, TASKS[task_name], recipe, seed, device)
+    model = peer.model
+    with closing(model.env):
+        yield SimpleNamespace(
+            learn=peer.learn,
+            score=peer.score,
+            phases=algorithm == "dqn"
+            and {
+                "game": [(model.env, "step")],
+                "acting": [(model, "_sample_action")],
+                "replay": [(model, "_store_transition"), (model.replay_buffer, "sample")],
+                "network": [(model, "train")],
+                "optimiser": [(model.policy.optimizer, "step")],
+            },
+        )
+
+
+RACERS = {"pixelq": open_pixelq} | {name: partial(open_peer, name) for name in ("dqn", "ppo")}
