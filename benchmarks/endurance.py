@@ -1,43 +1,51 @@
-"""Speed, memory, disk and the time spent saving, over a run ten times the default length.
+"""Speed, memory, disk and the time spent beside training, over ten times the default budget.
 
-python benchmarks/endurance.py [SECONDS]
+python benchmarks/endurance.py [SECONDS]; or, to time a cell's live curve, %run it in a notebook.
 """
 
 import sys
-import time
 from pathlib import Path
 
 import psutil
+from phases import Phases
 
 import pixelq
+from pixelq.display.cell import Cell
+from pixelq.display.progress import OfTraining
 from pixelq.training.session import Session
 
 PARTS = 10
 RUN = Path("runs/bench/endurance")
 
 
-def main(seconds=1200):
-    saves, parts, save = [], [{"steps": 0, "seconds": 0}], Session._save
+def disk():
+    return sum(path.stat().st_size for path in RUN.iterdir()) / 1e6
 
-    def timed_save(*arguments):
-        started = time.perf_counter()
-        save(*arguments)
-        saves.append(time.perf_counter() - started)
+
+def main(seconds=1200):
+    parts = [{"steps": 0, "seconds": 0}]
 
     def note(row):
         if row["progress"] >= len(parts) / PARTS:
             speed = (row["steps"] - parts[-1]["steps"]) / (row["seconds"] - parts[-1]["seconds"])
             memory = psutil.Process().memory_info().rss / 1e6
-            disk = sum(path.stat().st_size for path in RUN.iterdir()) / 1e6
             print(
-                f"{row['seconds']:.0f} s: {speed:,.0f} steps/s, {memory:.0f} MB, disk {disk:.0f}",
+                f"{row['seconds']:.0f} s: {speed:,.0f} steps/s, {memory:.0f} MB, disk {disk():.0f}",
                 flush=True,
             )
             parts.append(row)
 
-    Session._save = timed_save
+    phases = Phases(
+        {
+            "checkpoints": [(Session, "_save")],
+            "checks": [(Session, "_check")],
+            "progress": [(OfTraining, "__call__"), (Cell, "plot_check")],
+        }
+    )
     agent = pixelq.train("flappy", seconds=float(seconds), out=RUN, callback=note)
-    print(f"{len(saves)} checkpoints took {sum(saves) / float(seconds):.1%} of the time")
+    for phase in ("checkpoints", "checks", "progress"):
+        print(f"{phase}: {phases.seconds[phase] / phases.seconds.total():.1%} of the time")
+    print(f"finished: disk {disk():.0f} MB")
     print(pixelq.evaluate(agent))
 
 

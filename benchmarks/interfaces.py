@@ -45,7 +45,11 @@ if __name__ == "__main__":
         time_game(game, env_id)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        first_update = "train", "flappy", "--steps=5200", "--episodes=0", "--out"
+        first_update = "train", "flappy", "--steps=5200", "--set=replay.warmup=5000"
+        first_update += "--episodes=0", "--out"
+        started = time.perf_counter()
+        subprocess.run([sys.executable, "-c", "import torch"], check=True)
+        print(f"import torch: {time.perf_counter() - started:.1f} s")
         time_command("--help")
         time_command(*first_update, folder / "first", cache=folder / "cache")
         time_command(*first_update, folder / "run")
