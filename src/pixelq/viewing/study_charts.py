@@ -23,8 +23,7 @@ def draw_bands(axes: Axes, study: Study, game: str) -> None:
     some run has no checks that lead up to its evaluation, in training.
     """
     folder, terms = StudyFolder(study.path), study.design.terms(game)
-    unit = "steps" if terms.steps else "seconds"
-    spent = np.linspace(0, terms.steps or terms.seconds, POINTS + 1)[1:]
+    unit, budget = ("steps", terms.steps) if terms.steps else ("seconds", terms.seconds)
     arms = [
         [folder.run(one) for one in trials if folder.is_done(one)]
         for trials in (
@@ -37,6 +36,8 @@ def draw_bands(axes: Axes, study: Study, game: str) -> None:
     for index, runs in enumerate(arms):
         curves = [fresh[run] if are_fresh else read_curves(run).columns for run in runs]
         if curves:
+            known_from = min(max(one[unit][0] for one in curves), budget)
+            spent = np.linspace(known_from, budget, POINTS)
             returns = np.array([np.interp(spent, one[unit], one["mean_return"]) for one in curves])
             middle, low, high = band(returns)
             axes.plot(spent, middle, color=colour(index), linewidth=1.6)
