@@ -17,7 +17,7 @@ TOLERANCE = 0.01  # as a share of what the eager call changed
 
 def record(call: Callable[[], Any]) -> Callable[[], Any]:
     """Each replay overwrites the last one's results."""
-    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     torch.cuda.synchronize()
     gc.collect()  # an old graph that was freed meanwhile would spoil the capture
     try:
