@@ -1,7 +1,9 @@
 """The compiled loops against the PyTorch layers, which define the networks."""
 
 import sys
+import time
 from copy import deepcopy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,8 +14,10 @@ from hypothesis import strategies as st
 import pixelq
 from pixelq.config.settings import NetworkSettings
 from pixelq.learning.fused.product import LANES, kernel, multiply
+from pixelq.learning.learner import Learner
 from pixelq.learning.network import QNetwork
 from pixelq.replay.layout import Inputs, StreamLayout
+from pixelq.training import clock
 
 
 @kernel
@@ -102,3 +106,18 @@ def test_training_on_two_threads_leaves_the_interpreter_as_it_was():
     note = lambda _: during.add(sys.getswitchinterval())  # noqa: E731
     pixelq.train("flappy", steps=1000, settings={"machine.threads": 2}, callback=note)
     assert max(during) < before == sys.getswitchinterval()
+
+
+def test_compiling_for_the_first_update_is_not_charged_to_the_budget(train, monkeypatch):
+    now, descend = [1.0], Learner.descend
+
+    def compiling_at_first(learner, loss):
+        if learner.updates == 1:
+            time.sleep(0.2)  # by when a loop that did not wait has gone on
+            now[0] += 1000
+        descend(learner, loss)
+
+    monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(Learner, "descend", compiling_at_first)
+    train("flappy", 3000, out="run", machine__threads=2)
+    assert (now[0], pixelq.metrics("run")["seconds"][-1]) == (1001, 0)

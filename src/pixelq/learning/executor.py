@@ -42,7 +42,7 @@ class Executor:
     @property
     def learner(self) -> Learner:
         """With no update under way."""
-        self._finish()
+        self.finish()
         return self._learner
 
     @property
@@ -72,8 +72,8 @@ class Executor:
     def _update(self, batch: Batch) -> Outcome:
         return self._learner.update(batch)
 
-    def _finish(self) -> None:
-        pass
+    def finish(self) -> None:
+        """Waits for the rest of the last update."""
 
     def close(self) -> None:
         pass
@@ -95,12 +95,12 @@ class OverlappedExecutor(Executor):
         learner = self._learner
         prepare = partial(learner.prepare, *tick, draw.unit, draw.largest)
         if target_changes := tick.copy_to_target or draw.unit != learner.unit:
-            self._finish()
+            self.finish()
             prepare()
 
         def forward() -> Outputs:
             if not target_changes:
-                self._finish()
+                self.finish()
                 prepare()
             return learner.forward(batch)
 
@@ -118,7 +118,7 @@ class OverlappedExecutor(Executor):
         self._learner.descend(loss)
         self._learner.optimiser.adapt()
 
-    def _finish(self) -> None:
+    def finish(self) -> None:
         learning, self._learning = self._learning, None
         if learning:
             learning.result()

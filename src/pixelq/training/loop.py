@@ -78,10 +78,12 @@ class Trainer:
             if not self._is_calibrated:
                 size = max(CALIBRATION_SAMPLE, self.settings.sequence)
                 self.executor.calibrate(self.replay.sample(0, size).batch.inputs)
-            if not self._has_compiled:
-                self.clock.leave_out_this_turn()
-            self._is_calibrated = self._has_compiled = True
+                self._is_calibrated = True
             yield tick
+            if not self._has_compiled:
+                self.executor.finish()  # going backwards compiles too
+                self.clock.leave_out_this_turn()
+                self._has_compiled = True
 
     def state(self) -> State:
         return self.monitor.state() | {
