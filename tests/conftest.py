@@ -1,6 +1,7 @@
 import gc
 import itertools
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from pixelq.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 
 QUICK = {"replay.warmup": 500, "replay.capacity": 20_000, "machine.threads": 1}
 QUICK["saving.check_share"] = 0
