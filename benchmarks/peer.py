@@ -50,7 +50,10 @@ class Peer:
         }
         if "network" in recipe:
             policy["features_extractor_class"] = SmallNetwork
-            policy["features_extractor_kwargs"] = recipe["network"] | {"shape": games.shape}
+            # Elsewhere bfloat16 is emulated or, on a GPU, only adds launches.
+            halved = device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+            found = {"shape": games.shape, "bfloat16": halved}
+            policy["features_extractor_kwargs"] = recipe["network"] | found
         self.model = getattr(stable_baselines3, algorithm.upper())(
             "MlpPolicy",
             Scaled(games, recipe["reward_unit"], recipe["reward_floor"]),

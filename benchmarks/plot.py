@@ -8,11 +8,7 @@ from race import RESULTS, median_seconds
 from tasks import TASKS
 
 TASK = TASKS["flappy"]
-RACERS = {
-    "pixelq": ("pixelq", "#2563eb"),
-    "sb3-tuned": ("Stable-Baselines3, tuned", "#ea580c"),
-    "sb3-zoo": ("The same, zoo settings", "#64748b"),
-}
+RACERS = {"pixelq": ("pixelq", "#2563eb"), "dqn": ("Stable-Baselines3, tuned", "#ea580c")}
 
 if __name__ == "__main__":
     figure = Figure(figsize=(5.6, 3.4), dpi=130, layout="constrained")
