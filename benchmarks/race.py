@@ -81,7 +81,7 @@ def median_seconds(runs, task, from_command=False):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--task", choices=TASKS, default="flappy")
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5), help="others are kept")
     parser.add_argument("--racers", nargs="+", choices=RACERS)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--short", action="store_true", help="one seed, nothing stored")
@@ -95,7 +95,9 @@ def main():
     results = json.loads(path.read_text()) if path.exists() and not options.short else {}
     names, job = options.racers or task.paces, {"task_name": options.task, "device": options.device}
     for name in names:  # which also fills the caches
-        results[name] = {"shares": name != "ppo" and alone(name=name, **job), "runs": []}
+        stored = results.get(name, {}).get("runs", [])
+        kept = [run for run in stored if run["seed"] not in options.seeds]
+        results[name] = {"shares": name != "ppo" and alone(name=name, **job), "runs": kept}
     for seed in options.seeds[: 1 if options.short else None]:
         for name in names:
             results[name]["runs"].append(run := alone(name=name, seed=seed, **job))
