@@ -1,5 +1,6 @@
 """Outside environments: every kind of space, and the ways that they are stepped."""
 
+import multiprocessing
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -234,6 +235,26 @@ def test_slow_games_get_a_process_a_core_and_waiting_ones_one_each(pause, waits,
     plan.source.trial = replace(plan.source.trial, step_seconds=pause, waits=waits and pause > 0)
     with closing(plan.source.open(plan.interface, 4, cores)) as envs:
         assert envs.whereabouts == (where and f" in {where} processes")
+
+
+@pytest.mark.parametrize(
+    ("game", "copies", "cores", "daemon", "where"),
+    [
+        ("CartPole-v1", 16, 8, False, " in 1 other process"),
+        ("CartPole-v1", 16, 8, True, ""),
+        ("CartPole-v1", 16, 1, False, ""),
+        ("CartPole-v1", 10, 8, False, ""),
+        ("toys:Faulty-v0", 16, 8, False, ""),
+    ],
+)
+def test_many_quick_copies_step_beside_the_learner_if_they_can_share_nothing(
+    monkeypatch, game, copies, cores, daemon, where
+):
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", daemon)
+    plan = make_plan(game, "fast", [])
+    plan.source.trial = replace(plan.source.trial, step_seconds=1e-5, waits=False)
+    with closing(plan.source.open(plan.interface, copies, cores)) as envs:
+        assert envs.whereabouts == where
 
 
 def test_evaluation_does_not_favour_short_episodes(train):

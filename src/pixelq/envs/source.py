@@ -1,6 +1,5 @@
 """A game that a user named, as the rest of pixelq uses it: tried out, and opened in batches."""
 
-import multiprocessing
 import sys
 from functools import cached_property, partial
 from math import inf
@@ -21,6 +20,7 @@ from pixelq.games import EPISODE_LIMIT
 from pixelq.users_code import name_of
 
 SLOW_STEP_SECONDS = 300e-6  # from here other processes repay their messages
+MANY_COPIES = 16  # of a quicker game repay one process, by stepping while the network learns
 USUAL_STEP_SECONDS, HANDLING_SECONDS = 100e-6, 100e-6  # the game's, and ours for each of its steps
 ACTING_SECONDS, MOST_ASIDE = 200e-6, 4
 
@@ -137,8 +137,7 @@ class Source:
     def copies_aside(self) -> int:
         """As many as cost about what one call of the network does; 0 if there can be none."""
         if not self.shares_nothing:
-            is_daemon = multiprocessing.current_process().daemon  # which may have no children
-            if self.may_exist_only_once or is_daemon or why_it_cannot_move(self.making()):
+            if self.may_exist_only_once or why_it_cannot_move(self.making()):
                 return 0
             if not self._copies_get_along:
                 return 1
@@ -170,8 +169,12 @@ class Source:
         if shown:  # a pygame game would draw on the one display that the window needs
             apart = "pygame" in sys.modules or stepping == "parallel"
             return int(apart and not why_it_cannot_move(recipe))
+        if stepping == "auto" and trial.step_seconds <= SLOW_STEP_SECONDS:
+            # A user's quick game stays here, where it can be debugged and share what it likes.
+            pays = self.shares_nothing and count >= MANY_COPIES and cores > 1
+            return int(pays and not why_it_cannot_move(recipe))
         if stepping == "auto":
-            pays = trial.step_seconds > SLOW_STEP_SECONDS and (cores > 1 or trial.waits)
+            pays = cores > 1 or trial.waits
             stepping = "parallel" if pays and not why_it_cannot_move(recipe) else "serial"
         if stepping == "serial":
             return 0

@@ -56,6 +56,8 @@ def _forks() -> bool:
 
 def why_it_cannot_move(recipe: object) -> str | None:
     """To another process."""
+    if multiprocessing.current_process().daemon:
+        return "this is a daemon process, which may start none"
     try:
         _forks() or cloudpickle.dumps(recipe)
     except (pickle.PicklingError, TypeError, ValueError, AttributeError) as error:
