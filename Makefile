@@ -1,6 +1,8 @@
-PYTHON ?= python3
+# Atari, Ray and ONNX Runtime have no build for a newer Python than that in .python-version.
+PYTHON ?= $(or $(shell command -v python$(shell cat .python-version)),python3)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(PIP) --editable
 RUN := runs/flappy-$(shell date +%Y%m%d-%H%M%S)
 
 .PHONY: run test lint docs bench gpu suite
@@ -38,7 +40,7 @@ suite: .venv/suite
 .venv/suite: .venv/bench
 	$(INSTALL) ".[suite]"
 	# It asks for pygame, which would overwrite pygame-ce.
-	$(BIN)/python -m pip install --quiet --no-deps flappy-bird-gymnasium==0.4.0
+	$(PIP) --no-deps flappy-bird-gymnasium==0.4.0
 	touch $@
 
 .venv/pyvenv.cfg:
@@ -48,6 +50,14 @@ suite: .venv/suite
 	$(INSTALL) .
 	touch $@
 
+.venv/bench: .venv/box2d
+
 .venv/dev .venv/bench: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(INSTALL) ".[$(@F)]"
+	touch $@
+
+# It is built from source, with a C++ compiler, and an isolated build does not find swig.
+.venv/box2d: constraints.txt | .venv/pyvenv.cfg
+	$(PIP) setuptools swig
+	PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation box2d-py
 	touch $@

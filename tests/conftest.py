@@ -20,6 +20,11 @@ QUICK = {"replay.warmup": 500, "replay.capacity": 20_000, "machine.threads": 1}
 QUICK["saving.check_share"] = 0
 
 
+def pytest_collection_modifyitems(items):
+    """Once Ray is imported, workers are no longer forked, and each takes seconds to start."""
+    items.sort(key=lambda item: item.path.name == "test_cluster.py")
+
+
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

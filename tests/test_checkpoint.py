@@ -1,10 +1,10 @@
 import zipfile
+from compression import zstd
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 
 import numpy as np
-import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -37,5 +37,5 @@ def test_a_series_comes_back_whatever_the_pieces_it_is_read_in(steps, places, ce
 def test_a_series_is_stored_by_place_then_by_copy_then_by_step():
     frames = np.array([[0, 1], [10, 11], [100, 101], [110, 111]], np.uint8)  # step, copy, place
     checkpoint.write_checkpoint(Path("a.zip"), {"frames": Series(frames, 2, 1, 2)}, cores=1)
-    with zipfile.ZipFile("a.zip") as archive, zstandard.open(archive.open("0.zst")) as stream:
+    with zipfile.ZipFile("a.zip") as archive, zstd.open(archive.open("0.zst")) as stream:
         assert list(stream.read()) == [0, 100, 10, 110, 1, 101, 11, 111]

@@ -101,6 +101,12 @@ def test_a_retried_task_goes_on_from_its_last_checkpoint(request, monkeypatch, t
     assert 0 < Path("steps").stat().st_size < 19_000
 
 
+def test_a_game_steps_in_another_process_after_a_cluster_was_used(cluster, train):
+    cluster.shutdown()
+    agent = train("CartPole-v1", 600, env__stepping="parallel")
+    assert agent.description.steps >= 600
+
+
 def test_an_address_with_no_cluster_is_refused(cli, loopback_ray):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

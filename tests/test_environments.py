@@ -1,6 +1,8 @@
 """Outside environments: every kind of space, and the ways that they are stepped."""
 
 import multiprocessing
+import sys
+import threading
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -307,3 +309,10 @@ def test_a_users_encoder_is_trained_and_must_be_given_again(train, env):
     assert pixelq.evaluate(reloaded, env, episodes=20).mean_return == 1
     with pytest.raises(PixelqError, match="pass encoder="):
         pixelq.load(agent.path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there are workers forked")
+def test_on_linux_a_game_that_cannot_be_pickled_steps_in_other_processes(train):
+    lock = threading.Lock()
+    agent = train(lambda: lock and toys.Cue(), 600, env__stepping="parallel")
+    assert agent.description.steps >= 600

@@ -11,6 +11,7 @@ import cv2
 import imageio_ffmpeg
 import numpy as np
 import pytest
+import torch
 
 import pixelq
 from pixelq import PixelqError
@@ -110,7 +111,9 @@ def test_an_agent_file_that_is_open_on_windows_costs_nothing(train, monkeypatch,
     monkeypatch.setattr(os, "replace", as_on_windows)
     agent = pixelq.resume("held", steps=1000)
     assert agent.description == expected.description
-    assert all(map(np.array_equal, *(a.network.state_dict().values() for a in (agent, expected))))
+    torch.testing.assert_close(
+        agent.network.state_dict(), expected.network.state_dict(), rtol=0, atol=0
+    )
     assert pixelq.load("held/latest.safetensors").description.steps >= 2000
     assert bool(list(Path("held").glob("*.newer"))) == (refusals > 2)
 

@@ -57,7 +57,7 @@ def left_behind(process):
     def in_group(other):
         try:
             return os.getpgid(other.pid) == process.pid and other.status() != psutil.STATUS_ZOMBIE
-        except (ProcessLookupError, psutil.Error):
+        except ProcessLookupError, psutil.Error:
             return False
 
     return [other for other in psutil.process_iter() if in_group(other)]

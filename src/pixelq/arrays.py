@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, cast
 
 import numba
 import numpy as np
@@ -15,10 +15,8 @@ CODES = 256  # that a cell of a grid can hold
 # What a checkpoint holds: nested dicts whose leaves are arrays, series or JSON values.
 State = dict[str, Any]
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def compiled(function: Function, **options: Any) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile on first use, and keep the machine code on disk for the next process."""
     jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
     try:

@@ -5,21 +5,20 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 from pixelq.errors import PixelqError
 
 StrPath = str | os.PathLike[str]
 UNFINISHED = ".unfinished"
 PAUSES = (0.01, 0.02, 0.05, 0.1, 0.3, 0.5)
-Result = TypeVar("Result")
 
 
 class FileInUse(PixelqError):
     """The new file was written, but could not take the old one's place."""
 
 
-def patiently(action: Callable[[], Result]) -> Result:
+def patiently[Result](action: Callable[[], Result]) -> Result:
     """Windows refuses to move or delete a file while another process reads it, and the reverse."""
     for pause in PAUSES:
         with suppress(PermissionError):

@@ -20,7 +20,7 @@ class Step(NamedTuple):
     life_lost: Array | None = None
 
     @staticmethod
-    def opening(frames: tuple[Array, ...], masks: Array | None = None) -> "Step":
+    def opening(frames: tuple[Array, ...], masks: Array | None = None) -> Step:
         never = np.zeros(len(frames[0]), np.bool_)
         return Step(frames, ~never, np.zeros(len(never)), never, never, masks=masks)
 

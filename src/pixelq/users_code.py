@@ -56,7 +56,7 @@ def _text(code: Any) -> str:
 def _source(code: Any) -> str:
     try:
         return inspect.getsource(code)
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return ""
 
 

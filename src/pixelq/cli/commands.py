@@ -238,7 +238,7 @@ def study(
     try:
         with _standard_output_kept_clean():
             result = pixelq.study(file, out, games=game or (), ray=ray, progress=True)
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         typer.echo("Stopped. The same command goes on from here.", err=True)
         raise
     print_study(result)
@@ -282,9 +282,7 @@ def _standard_output_kept_clean() -> Iterator[None]:
         yield
 
 
-def _train_and_report(
-    run: Callable[[], "pixelq.Agent"], episodes: int | None, as_json: bool
-) -> None:
+def _train_and_report(run: Callable[[], pixelq.Agent], episodes: int | None, as_json: bool) -> None:
     from pixelq.runs.folder import RunFolder
 
     with _standard_output_kept_clean():
@@ -315,8 +313,8 @@ def _train_and_report(
 
 
 def _closing_evaluation(
-    agent: "pixelq.Agent", episodes: int | None, training_seconds: float
-) -> "pixelq.Evaluation":
+    agent: pixelq.Agent, episodes: int | None, training_seconds: float
+) -> pixelq.Evaluation:
     from pixelq.training.evaluation import EPISODES, in_proportion
 
     seconds = None if episodes else in_proportion(training_seconds)

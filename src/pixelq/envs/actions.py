@@ -123,7 +123,7 @@ class Actions(Section):
         return [
             (levels if "float" in control.dtype else levels.round()).tolist()
             for control in self.controls
-            for levels in map(np.linspace, control.lows, control.highs, control.counts)
+            for levels in map(np.linspace, control.lows, control.highs, control.counts, strict=True)
         ]
 
     @cached_property

@@ -158,7 +158,7 @@ class Game:
 def _as_float(reward: Any) -> float:
     try:
         number = float(reward if isinstance(reward, NUMBER) else np.asarray(reward).item())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise PixelqError(f"the reward must be one number, not {reward!r:.60}") from None
     if not isfinite(number):
         raise PixelqError(f"the reward is {number}")

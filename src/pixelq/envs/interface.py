@@ -53,7 +53,7 @@ class Envs(ABC):
     @abstractmethod
     def receive(self) -> Step: ...
 
-    def render(self, ghost: "Envs | None" = None) -> Array:
+    def render(self, ghost: Envs | None = None) -> Array:
         """The first copy in RGB, if they were opened to be shown; with `ghost`'s player in it."""
         raise NotImplementedError
 

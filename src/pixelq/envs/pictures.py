@@ -121,7 +121,7 @@ class Pictures(Section):
     def frame_shape(self) -> tuple[int, ...]:
         return (self.planes, *self.size)
 
-    def with_cells_of(self, other: "Pictures") -> Self:
+    def with_cells_of(self, other: Pictures) -> Self:
         """For the same game, drawn at another size."""
         ours, theirs = (
             np.repeat(one.source.shape[-3:][one.channels_first :][:2], 2) for one in (self, other)

@@ -58,7 +58,7 @@ def array_at(observation: Any, path: Place) -> Array:
         values = as_array(observation)
     except KeyError:
         raise PixelqError(f"the observation has no {_where(path)}") from None
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         values = np.array(None)
     if values.dtype.kind not in "biuf":
         got = type(observation).__name__

@@ -140,7 +140,7 @@ def copies_get_along(make: Make, trial: Trial) -> bool:
         return shown(2) == alone or shown(1) != alone
     except SameGame:
         raise
-    except (Exception, SystemExit):
+    except Exception, SystemExit:
         return False
 
 

@@ -1,5 +1,6 @@
 """Where copies of a game live: in this process, or in another that answers over a pipe."""
 
+import gc
 import multiprocessing
 import pickle
 import signal
@@ -43,15 +44,20 @@ class WorkersTraceback(Exception):
 
 
 def _forks() -> bool:
-    """As Python does here by default, unless the child would share a pygame window."""
+    """On Linux, unless the program chose another way, or has what a child must not inherit: a
+    pygame window, or Ray's connections, which crash it even after they were shut down.
+
+    Python's own default starts afresh, and each process then spends seconds and up to 400 MB on
+    importing the game again. A game may need dozens of processes.
+    """
     method = multiprocessing.get_start_method(True)
     if method in (None, "loky"):  # the latter in a study's process, where nobody chose it
-        method = multiprocessing.get_all_start_methods()[0]
+        method = "fork" if sys.platform == "linux" else "spawn"
     display = sys.modules.get("pygame.display")
     on_screen = (
         display and display.get_init() and display.get_driver() not in ("dummy", "offscreen")
     )
-    return method == "fork" and not on_screen
+    return method == "fork" and not on_screen and "ray" not in sys.modules
 
 
 def why_it_cannot_move(recipe: object) -> str | None:
@@ -112,6 +118,7 @@ class Worker:
 def _serve(
     pipe: Connection, numbers: range, recipe: Recipe | bytes, parents_end: Connection | None
 ) -> None:
+    gc.freeze()  # the parent's garbage may hold connections and threads, which only it can end
     # A terminal signals the whole group, and the parent must save before its workers end.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if parents_end:

@@ -65,7 +65,7 @@ class GameBatch:
         painter = _painter(self._name, self._background, size or self.game.screen, colour)
         return painter.draw(self._scenes[copies])
 
-    def draw_with_players_of(self, other: "GameBatch") -> Array:
+    def draw_with_players_of(self, other: GameBatch) -> Array:
         """Full frames, with the other batch's birds or copters just behind our own."""
         for batch in (self, other):
             self.game.scene(batch._games, batch._scenes)
@@ -105,7 +105,7 @@ class GameBatch:
             try:
                 numbers = np.array(options.get(name, ()), np.float64).reshape(-1, len(ranges))
                 valid = ((lowest <= numbers) & (numbers <= highest) & (numbers % 1 == 0)).all()
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 valid = np.False_
             if not valid:
                 allowed = " and ".join(f"{low} to {high}" for low, high in ranges)

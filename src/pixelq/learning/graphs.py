@@ -73,7 +73,7 @@ class Graphed:
 
         expected = effects(eager)
         try:
-            if all(map(_agree, effects(replay := record(eager)), expected)):
+            if all(map(_agree, effects(replay := record(eager)), expected, strict=True)):
                 return replay
             cause = "a replay gave other numbers"
         except RuntimeError as error:

@@ -25,7 +25,7 @@ class Values:
     ) -> None:
         self.actions, self.returns, self.discounts, self._find = actions, returns, discounts, find
 
-    def copied(self) -> "Values":
+    def copied(self) -> Values:
         """For a rule that may change what it reads in place."""
         tensors = self.actions.clone(), self.returns.clone(), self.discounts.clone()
         return Values(*tensors, lambda *which: self._find(*which).clone())

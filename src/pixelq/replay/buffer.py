@@ -89,7 +89,7 @@ class History:
             self._memories[slots[::sequence]].astype(np.float32) if layout.memory else None,
         )
 
-    def take_newest(self, longer: "History") -> None:
+    def take_newest(self, longer: History) -> None:
         self.rows_added = longer.rows_added
         for back in range(min(self.rows, self.rows_added)):
             for ours, theirs in zip(self._arrays(), longer._arrays(), strict=True):

@@ -42,7 +42,7 @@ class Rewards:
 
     SLOT_BYTES = 8 + 8 + 2
 
-    def __init__(self, settings: LearningSettings, history: "History", unit: float) -> None:
+    def __init__(self, settings: LearningSettings, history: History, unit: float) -> None:
         self._kind, self._easing = settings.rewards, settings.easing
         self._history, slots = history, len(history.ages)
         self._paid = self.learned = np.zeros(slots)

@@ -37,7 +37,7 @@ def write_agent(path: Path, description: Description, weights: Weights) -> None:
         with replacing(path) as file:
             file.write(content)
         patiently(lambda: spare.unlink(missing_ok=True))
-    except (FileInUse, PermissionError):
+    except FileInUse, PermissionError:
         with replacing(spare) as file:
             file.write(content)
         warnings.warn(f"{path} is in use, so its newer agent is in {spare.name}", stacklevel=1)

@@ -3,6 +3,7 @@
 import json
 import zipfile
 from collections.abc import Iterator
+from compression import zstd
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
@@ -10,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zstandard
 
 from pixelq.arrays import Array, Series, State
 from pixelq.errors import PixelqError
@@ -29,10 +29,14 @@ class DamagedCheckpoint(PixelqError):
 
 def write_checkpoint(path: Path, state: State, cores: int) -> None:
     # A long window finds a frame's near twins many steps back, which halves the size.
-    parameters = zstandard.ZstdCompressionParameters.from_level(
-        5, min_match=7, window_log=24, hash_log=18, threads=2 if cores > 1 else 0
-    )
-    compressor = zstandard.ZstdCompressor(compression_params=parameters)
+    parameter = zstd.CompressionParameter
+    options: dict[int, int] = {
+        parameter.compression_level: 5,
+        parameter.min_match: 7,
+        parameter.window_log: 24,
+        parameter.hash_log: 18,
+        parameter.nb_workers: min(2 if cores > 1 else 0, parameter.nb_workers.bounds()[1]),
+    }
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
 
         def store(leaf: Array | Series) -> dict[str, Any]:
@@ -44,7 +48,7 @@ def write_checkpoint(path: Path, state: State, cores: int) -> None:
             name = f"{len(archive.namelist())}.zst"
             with (
                 archive.open(name, "w", force_zip64=True) as entry,
-                compressor.stream_writer(entry) as stream,
+                zstd.open(entry, "w", options=options) as stream,
             ):
                 for piece in _pieces(np.ascontiguousarray(array), series):
                     # Turning a compact copy is quicker than reading across the whole array.
@@ -90,14 +94,11 @@ class _Entry:
     def read_into(self, array: Array) -> None:
         if (array.dtype.str, list(array.shape)) != (self.dtype, self.shape):
             raise ValueError(f"it holds an array of shape {self.shape}, not {list(array.shape)}")
-        with zstandard.ZstdDecompressor().stream_reader(self.archive.open(self.array)) as stream:
+        with zstd.open(self.archive.open(self.array)) as stream:
             for piece in _pieces(array, self.series):
                 turned = np.empty(piece.T.shape, piece.dtype)
-                rest = _bytes_of(turned).data
-                while len(rest):
-                    if not (count := stream.readinto(rest)):
-                        raise ValueError(f"{self.array} ends early")
-                    rest = rest[count:]
+                if stream.readinto(_bytes_of(turned).data) < turned.nbytes:
+                    raise ValueError(f"{self.array} ends early")
                 piece[...] = turned.T
 
 

@@ -68,7 +68,7 @@ def run_locally(jobs: Sequence[Job], folder: StudyFolder) -> Generator[Advanced 
             for worker in [worker for worker in busy if worker.pipe in ready]:
                 try:
                     event = worker.pipe.recv()
-                except (EOFError, ConnectionError):
+                except EOFError, ConnectionError:
                     worker.process.join()
                     failure = f"its process died with status {worker.process.exitcode}"
                     event = Ended(busy.pop(worker).trial, failure)

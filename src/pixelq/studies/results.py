@@ -60,7 +60,7 @@ class Study:
     failures: Mapping[Trial, str]
 
     @staticmethod
-    def read(folder: StudyFolder, failures: Mapping[Trial, str] | None = None) -> "Study":
+    def read(folder: StudyFolder, failures: Mapping[Trial, str] | None = None) -> Study:
         design = folder.design()
         design.refuse_shared_folders()
         runs = [_row(folder, trial) for trial in design.trials() if folder.is_done(trial)]

@@ -39,7 +39,7 @@ class Estimate:
         rounding = ROUNDING * float(interquartile_mean(abs(values)))
         return cls(float(interquartile_mean(values)), float(variance), count - 1, rounding)
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         """With Welch's degrees of freedom."""
         variance, freedom = self.variance + other.variance, min(self.freedom, other.freedom)
         if freedom and (spread := sum(one.variance**2 / one.freedom for one in (self, other))):

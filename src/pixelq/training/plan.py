@@ -46,7 +46,7 @@ class Plan:
     def outline(self) -> QNetwork:
         return self.description.network_outline(self.ideas.encoder)
 
-    def noting_changes(self, keys: Iterable[str]) -> "Plan":
+    def noting_changes(self, keys: Iterable[str]) -> Plan:
         idle = idle_settings(self.settings, self.source, self.interface, self.ideas)
         return replace(self, idle={key: idle[key] for key in keys if key in idle})
 

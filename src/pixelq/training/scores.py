@@ -56,7 +56,7 @@ class Evaluation:
         return [NO_BETTER_THAN_CHANCE] * (self.beats_random is False) + self.symptoms
 
     @staticmethod
-    def read(path: Path) -> "Evaluation":
+    def read(path: Path) -> Evaluation:
         try:
             return TypeAdapter(Evaluation).validate_json(path.read_bytes())
         except ValidationError as error:

@@ -4,9 +4,8 @@ import logging
 import shlex
 import warnings
 from collections.abc import Callable, Iterator
+from compression.zstd import ZstdError
 from contextlib import ExitStack, closing, contextmanager
-
-from zstandard import ZstdError
 
 from pixelq.agent import Agent
 from pixelq.arrays import State
@@ -37,7 +36,7 @@ log = logging.getLogger("pixelq")
 
 
 @contextmanager
-def open_session(plan: Plan, start: Agent | None) -> Iterator["Session"]:
+def open_session(plan: Plan, start: Agent | None) -> Iterator[Session]:
     settings, source, outline = plan.settings, plan.source, plan.outline()
     cores, env = machine.cores(settings.machine.threads), settings.env
     device = hardware.device_for(settings.machine)
@@ -98,7 +97,7 @@ class Session:
         try:
             self.trainer.restore(state["trainer"])
             self._best.restore(state["best"])
-        except (LookupError, ValueError, TypeError, AttributeError, ZstdError) as error:
+        except (LookupError, ValueError, TypeError, AttributeError, EOFError, ZstdError) as error:
             raise PixelqError(
                 f"the checkpoint in {folder.path} does not fit its settings: undo any change to "
                 f"env.count, picture, network or replay.capacity ({describe(error)})"

@@ -41,7 +41,7 @@ class _PlainInputs(nn.Module):
         self, frames: list[Tensor], past_actions: Tensor | None = None, memory: Tensor | None = None
     ) -> tuple[Tensor, ...]:
         layout = self.network.layout
-        stacks = tuple(map(_as_stored, layout.streams, frames))
+        stacks = tuple(map(_as_stored, layout.streams, frames, strict=True))
         one_hot = None
         if past_actions is not None:
             one_hot = (past_actions[..., None] == torch.arange(layout.widest)).flatten(1).float()

@@ -19,7 +19,7 @@ class OnArrays:
     def run(cls, *tensors: Tensor, **options: Any) -> Tensor:
         if not torch.is_grad_enabled():
             return torch.from_numpy(cls.forwards(*[one.numpy() for one in tensors], **options)[0])
-        result: Tensor = _Node.apply(cls, options, *tensors)  # type: ignore[no-untyped-call]
+        result: Tensor = _Node.apply(cls, options, *tensors)
         return result
 
 

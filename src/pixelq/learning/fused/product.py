@@ -3,6 +3,7 @@
 Numba cannot be told to keep a tile of sums in vector registers, so this emits those instructions.
 """
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -12,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-from pixelq.arrays import Array, Function, compiled
+from pixelq.arrays import Array, compiled
 
 LANES = 16
 ZERO = np.float32(0)
@@ -24,11 +25,11 @@ _VECTOR = ir.VectorType(_FLOAT, LANES)
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "_nrt": False}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     return compiled(function, no_cfunc_wrapper=True, **_OPTIONS)
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """One that only kernels call. As a function of its own it would be compiled twice, with its
     sums in two orders, and the first run after an install would differ from later ones.
     """
