@@ -9,6 +9,7 @@ import sys
 import textwrap
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import gymnasium
 import numpy as np
@@ -22,9 +23,13 @@ from test_resume import left_behind, press_ctrl_c, wait_for
 
 import pixelq
 from pixelq import PixelqError
+from pixelq.envs.naming import Maker
 from pixelq.runs.folder import RunFolder
 from pixelq.training import evaluation, machine
 from pixelq.training.plan import make_plan
+
+if TYPE_CHECKING:
+    from torch import Tensor as Unseen
 
 
 def rows(run="run"):
@@ -260,6 +265,34 @@ def test_words_and_numbers_mean_what_people_mean_by_them(cli):
     assert not plan.source.open(plan.interface, 1, 1).reset(0).frames[0][0, 0, :4].any()
 
 
+@pytest.mark.parametrize("written", [bool, bool | None, "bool", "bool | None"], ids=repr)
+def test_no_is_false_however_a_flag_is_annotated(written):
+    def game(hard: written = None): ...
+
+    assert Maker(game).typed({"hard": "no"}) == {"hard": False}
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports(train):
+    class Game:
+        actions = ("a", "b")
+
+        def __init__(self, hard: bool = True, level: Unseen = None):
+            assert hard is False
+
+        def reset(self) -> Unseen: ...
+
+        def step(self, action: Unseen):
+            return action, True
+
+        def draw(self) -> Unseen:
+            return np.zeros(2)
+
+    def targets(batch: Unseen) -> Unseen:
+        return batch.returns
+
+    assert train(Game, 600, env__args={"hard": "no"}, targets=targets).description.steps >= 600
+
+
 @pytest.mark.parametrize("stepping", ["serial", "parallel"])
 def test_a_game_that_hangs_is_stopped_with_a_saved_run(spawn, stepping):
     words = "--env-arg=fault=hang", f"--set=env.stepping={stepping}", "--set=env.count=3"
@@ -322,14 +355,13 @@ def test_the_memory_check_counts_the_values_of_many_actions(monkeypatch):
         make_plan(many, "fast", [{"learning.batch": 2048}])
 
 
-@pytest.mark.parametrize("method", ["spawn"] + ["forkserver"] * (sys.platform != "win32"))
-def test_a_script_with_no_main_guard_trains_where_workers_are_not_forked(method):
-    script = f"""
+def test_a_script_with_no_main_guard_trains_where_workers_are_not_forked():
+    script = """
         import multiprocessing, os, random, threading, time
         import numpy as np
         import pixelq
 
-        multiprocessing.set_start_method({method!r}, force=True)
+        multiprocessing.set_start_method("spawn", force=True)
         print("started", flush=True)
         LOCK = threading.Lock()
 
@@ -346,7 +378,7 @@ def test_a_script_with_no_main_guard_trains_where_workers_are_not_forked(method)
             def reset(self): LOCK
 
         for game in Slow, Rooted:
-            agent = pixelq.train(game, steps=50, settings={{"env.count": 2}})
+            agent = pixelq.train(game, steps=50, settings={"env.count": 2})
             result = pixelq.evaluate(agent, episodes=2)
             print(len(set(result.returns)), len(set(result.scores)))
     """

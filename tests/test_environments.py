@@ -2,22 +2,24 @@
 
 import multiprocessing
 import sys
-import threading
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
+import gymnasium
 import numpy as np
 import pytest
 import toys
+from gymnasium.envs.registration import WrapperSpec
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
 
 import pixelq
 from pixelq import PixelqError
-from pixelq.config.settings import PictureSettings
+from pixelq.config.settings import EnvSettings, PictureSettings
 from pixelq.envs.builtin import BuiltinEnvs
 from pixelq.envs.outside import OutsideEnvs
 from pixelq.envs.pictures import Pictures, is_picture
+from pixelq.envs.sources import source_of
 from pixelq.envs.spaces import Part
 from pixelq.training.plan import make_plan
 from pixelq.training.session import open_session
@@ -259,6 +261,13 @@ def test_many_quick_copies_step_beside_the_learner_if_they_can_share_nothing(
         assert envs.whereabouts == where
 
 
+def test_a_users_wrapper_keeps_a_quick_game_in_this_process(monkeypatch):
+    wrapper = WrapperSpec("Mine", "gymnasium_of_mine:Mine", {})
+    wrapped = replace(gymnasium.spec("CartPole-v1"), additional_wrappers=(wrapper,))
+    monkeypatch.setitem(gymnasium.registry, "Wrapped-v0", wrapped)
+    assert not source_of("Wrapped-v0", EnvSettings()).shares_nothing
+
+
 def test_evaluation_does_not_favour_short_episodes(train):
     returns = pixelq.evaluate(train(toys.Counting, 100), episodes=40).returns
     assert sorted(returns) == [3] * 20 + [5] * 20
@@ -313,6 +322,6 @@ def test_a_users_encoder_is_trained_and_must_be_given_again(train, env):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there are workers forked")
 def test_on_linux_a_game_that_cannot_be_pickled_steps_in_other_processes(train):
-    lock = threading.Lock()
+    lock = multiprocessing.Lock()  # which also fixes Python's start method
     agent = train(lambda: lock and toys.Cue(), 600, env__stepping="parallel")
     assert agent.description.steps >= 600

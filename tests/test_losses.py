@@ -90,6 +90,15 @@ def test_a_damaged_agent_is_refused(train, spoil):
         pixelq.load(path)
 
 
+def test_a_users_copy_of_a_checkpoint_is_neither_resumed_nor_deleted(train):
+    train("toys:Cue-v0", 600, out="run")
+    copy = shutil.copy(*RunFolder(Path("run")).checkpoints(), "run/checkpoint-backup.zip")
+    for _ in range(2):
+        pixelq.resume("run", steps=600, env="toys:Cue-v0")
+    assert pixelq.load("run/latest.safetensors").description.steps >= 1800
+    assert Path(copy).exists()
+
+
 def test_agent_files_repeat_byte_for_byte(train):
     assert len({train("CartPole-v1", 600).path.read_bytes() for _ in range(6)}) == 1
 

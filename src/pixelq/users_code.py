@@ -3,6 +3,8 @@
 import dis
 import hashlib
 import inspect
+from annotationlib import Format
+from collections.abc import Callable
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
@@ -19,6 +21,11 @@ def imported(given: Any, what: str) -> Any:
     if not callable(found):
         raise PixelqError(f"{what} must be a function or MODULE:NAME, not {given!r:.60}")
     return found
+
+
+def signature(function: Callable[..., Any]) -> inspect.Signature:
+    """An annotation may name what is imported only for a type checker."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
 
 
 def name_of(given: Any) -> str:

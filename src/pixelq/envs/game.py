@@ -1,6 +1,5 @@
 """One copy of a user's game, behind the same calls whichever interface it was written for."""
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from math import isfinite
@@ -14,6 +13,7 @@ from pixelq.envs.observation import MASK
 from pixelq.envs.plain import PlainGame
 from pixelq.envs.spaces import modern
 from pixelq.errors import EnvironmentFailure, GameHung, PixelqError, describe
+from pixelq.users_code import signature
 
 # Built once, since they are checked at every step.
 NUMBER, SEQUENCE = (int, float, np.number), (tuple, list)
@@ -47,7 +47,7 @@ def blaming_the_environment() -> Iterator[None]:
 
 
 def takes(function: Callable[..., Any], name: str) -> bool:
-    parameters = inspect.signature(function).parameters
+    parameters = signature(function).parameters
     return name in parameters or any(one.kind == one.VAR_KEYWORD for one in parameters.values())
 
 
@@ -140,7 +140,7 @@ class Game:
         render = getattr(getattr(self.env, "unwrapped", self.env), "render", None)
         if getattr(self.env, "render_mode", None) == "rgb_array":
             picture = self.env.render()
-        elif render and "mode" in inspect.signature(render).parameters:
+        elif render and "mode" in signature(render).parameters:
             picture = self.env.render(mode="rgb_array")
         else:
             return None

@@ -23,6 +23,7 @@ from pixelq.envs.game import takes
 from pixelq.envs.plain import off_screen
 from pixelq.errors import PixelqError, describe, require_extra, unknown
 from pixelq.games import GAME_IDS
+from pixelq.users_code import signature
 
 EnvMaker = Callable[..., Any]
 SLOW_IMPORT_SECONDS = 8
@@ -73,7 +74,7 @@ class Maker:
         """Any argument that a function takes may be meant for something else."""
         metadata = getattr(self.function, "metadata", None)
         modes = metadata.get("render_modes", ()) if isinstance(metadata, dict) else ()
-        named = "render_mode" in inspect.signature(self.function).parameters
+        named = "render_mode" in signature(self.function).parameters
         return named or (self.takes("render_mode") and ("rgb_array" in modes or bool(self.spec)))
 
     def takes(self, name: str) -> bool:
@@ -81,7 +82,7 @@ class Maker:
 
     def typed(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Words such as `no` and `.5`, where the game expects a boolean or a number."""
-        parameters, typed = inspect.signature(self.function).parameters, dict(arguments)
+        parameters, typed = signature(self.function).parameters, dict(arguments)
         for name, value in arguments.items():
             if not self.takes(name):
                 raise unknown("argument for the game", name, [*parameters, "max_episode_steps"])
@@ -109,7 +110,7 @@ class Maker:
 def _expected(parameter: inspect.Parameter | None) -> Any:
     if parameter is None:
         return None
-    written = getattr(parameter.annotation, "__name__", str(parameter.annotation))
+    written = inspect.formatannotation(parameter.annotation).strip("'")
     if parameter.annotation is parameter.empty:
         written = type(parameter.default).__name__
     return {"bool": bool, "int": int | float, "float": float}.get(written.removesuffix(" | None"))

@@ -1,6 +1,5 @@
 """A plain class with `actions`, `reset`, `step` and `draw`, as a Gymnasium environment."""
 
-import inspect
 import os
 import sys
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from gymnasium.spaces import Box, Discrete
 from pixelq.arrays import Array
 from pixelq.envs.spaces import as_array
 from pixelq.errors import PixelqError
+from pixelq.users_code import signature
 
 FRAMES_PER_SECOND = 10
 RIGHT = {
@@ -69,7 +69,7 @@ class PlainGame(gymnasium.Env[Array, Any]):
             if not callable(method := getattr(game, name, None)):
                 raise self._wrong(name, f"has no {name} method")
             try:
-                inspect.signature(method).bind(*arguments)
+                signature(method).bind(*arguments)
             except TypeError:
                 raise self._wrong(name, f"has a {name} that takes other arguments") from None
         self.metadata = {"render_fps": getattr(game, "fps", FRAMES_PER_SECOND)}

@@ -131,7 +131,8 @@ class Source:
     @property
     def shares_nothing(self) -> bool:
         """Known only of Gymnasium's own. A user's copies may count or draw from the same thing."""
-        return str(getattr(self.maker.spec, "entry_point", "")).startswith("gymnasium.envs.")
+        layers = self.maker.spec, *getattr(self.maker.spec, "additional_wrappers", ())
+        return all(str(getattr(one, "entry_point", "")).startswith("gymnasium.") for one in layers)
 
     @property
     def copies_aside(self) -> int:

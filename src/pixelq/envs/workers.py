@@ -6,6 +6,7 @@ import pickle
 import signal
 import sys
 import traceback
+import warnings
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -44,20 +45,19 @@ class WorkersTraceback(Exception):
 
 
 def _forks() -> bool:
-    """On Linux, unless the program chose another way, or has what a child must not inherit: a
-    pygame window, or Ray's connections, which crash it even after they were shut down.
+    """On Linux, unless the program chose to spawn, or has what a child must not inherit: a pygame
+    window, or Ray's connections, which crash it even after they were shut down.
 
     Python's own default starts afresh, and each process then spends seconds and up to 400 MB on
     importing the game again. A game may need dozens of processes.
     """
-    method = multiprocessing.get_start_method(True)
-    if method in (None, "loky"):  # the latter in a study's process, where nobody chose it
-        method = "fork" if sys.platform == "linux" else "spawn"
+    # "forkserver" tells nothing: any use of multiprocessing, even a lock, sets it.
+    may = sys.platform == "linux" and multiprocessing.get_start_method(True) != "spawn"
     display = sys.modules.get("pygame.display")
     on_screen = (
         display and display.get_init() and display.get_driver() not in ("dummy", "offscreen")
     )
-    return method == "fork" and not on_screen and "ray" not in sys.modules
+    return may and not on_screen and "ray" not in sys.modules
 
 
 def why_it_cannot_move(recipe: object) -> str | None:
@@ -66,7 +66,7 @@ def why_it_cannot_move(recipe: object) -> str | None:
         return "this is a daemon process, which may start none"
     try:
         _forks() or cloudpickle.dumps(recipe)
-    except (pickle.PicklingError, TypeError, ValueError, AttributeError) as error:
+    except Exception as error:  # pickling runs the game's own code, and evaluates its annotations
         return describe(error)
     return None
 
@@ -86,7 +86,9 @@ class Worker:
         self._process.daemon = True
         threads = cv2.getNumThreads()
         cv2.setNumThreads(1)  # its threads do not survive a fork, and a child would wait for them
-        self._process.start()
+        with warnings.catch_warnings():  # the child leaves those threads and torch's alone
+            warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
+            self._process.start()
         cv2.setNumThreads(threads)
         its_end.close()
         self._owes_an_answer = False

@@ -18,7 +18,7 @@ from pixelq.learning import objective
 from pixelq.learning.encoders import CustomEncoder
 from pixelq.learning.exploration import EpsilonGreedy, Explore
 from pixelq.learning.objective import Loss, Targets, Values
-from pixelq.users_code import imported, name_of
+from pixelq.users_code import imported, name_of, signature
 
 SIGNATURES = {
     "targets": ("batch",),
@@ -45,7 +45,7 @@ class Ideas:
         for what in self.given.keys() & SIGNATURES:
             rule = self._rule(what)
             try:
-                inspect.signature(rule).bind(*SIGNATURES[what])
+                signature(rule).bind(*SIGNATURES[what])
             except TypeError:
                 expected = ", ".join(SIGNATURES[what])
                 raise PixelqError(f"{self._title(what)} must take ({expected})") from None

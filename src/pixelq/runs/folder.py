@@ -204,8 +204,8 @@ class RunFolder:
             yield state
 
     def checkpoints(self) -> list[Path]:
-        """Newest first."""
-        return sorted(self.path.glob("checkpoint-*.zip"), reverse=True)
+        """Newest first. A copy that a user put beside them under another name is none."""
+        return sorted(self.path.glob(f"checkpoint-{'[0-9]' * 13}.zip"), reverse=True)
 
     @contextmanager
     def _appending(self, name: str) -> Iterator[Any]:
