@@ -10,8 +10,8 @@ from safetensors.torch import load_file
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import pixelq
-from pixelq.learning import graphs, hardware
-from pixelq.learning.executor import Executor, graphs_if_ours
+from pixelq.learning import graphs, hardware, transfers
+from pixelq.learning.executor import DeviceExecutor
 from pixelq.learning.ideas import Ideas
 from pixelq.learning.learner import Learner, Outcome
 from pixelq.learning.network import QNetwork
@@ -26,17 +26,19 @@ VARIANTS = [
 
 
 def mirror(history, device):
-    history.mirrors[0] = hardware.DeviceFrames(history.layout.streams[0], len(history.ages), device)
+    stream, slots = history.layout.streams[0], len(history.ages)
+    history.mirrors[0] = transfers.DeviceFrames(stream, slots, device)
 
 
 @pytest.mark.parametrize("kind", ["small", "pooled"])
-def test_pictures_kept_on_the_device_change_nothing(train, monkeypatch, kind):
+def test_pictures_kept_on_the_device_change_nothing(train, monkeypatch, as_on_cuda, kind):
     def agent(out):
         train("flappy", 1500, out=out, network__kind=kind, replay__capacity=5000)
         return Path(pixelq.resume(out, steps=5000).path).read_bytes()
 
     plain = agent("plain")
-    monkeypatch.setattr(hardware, "mirror_on_device", mirror)
+    as_on_cuda(lambda call: call)
+    monkeypatch.setattr(transfers, "mirror_on_device", mirror)
     assert agent("mirrored") == plain
 
 
@@ -57,7 +59,8 @@ def test_an_update_reads_nothing_back_and_mixes_no_devices(variant):
     mirror(replay.history, meta)
     batch = replay.sample(0).batch
     learner.prepare(1e-3, True, 1, 2)
-    outcome = learner.update(hardware.placed(batch, meta))
+    sent = transfers.mapped(transfers.as_tensors(batch), torch.Tensor, lambda one: one.to(meta))
+    outcome = learner.update(transfers.gathered(sent))
     assert [tensor.device for tensor in outcome] == [meta] * 3
     assert outcome.predicted.shape == outcome.targets.shape == batch.returns.shape
 
@@ -74,7 +77,7 @@ def as_on_cuda(monkeypatch):
 
     def replay_by(record):
         monkeypatch.setattr(graphs, "record", record)
-        monkeypatch.setattr(session, "executor_for", lambda *given: graphs_if_ours(*given[:2]))
+        monkeypatch.setattr(session, "executor_for", lambda *given: DeviceExecutor(*given[:2]))
 
     return replay_by
 
@@ -155,7 +158,7 @@ def test_what_cannot_be_replayed_goes_on_eagerly(train, as_on_cuda, record, own,
 
 
 def only_for_updates(record, call):
-    return (record if isinstance(call(), Outcome) else traced)(call)
+    return (record if len(call()) == len(Outcome._fields) else traced)(call)
 
 
 def test_a_callers_choice_of_gpu_precision_is_no_obstacle(train):
@@ -179,7 +182,7 @@ def test_on_cuda_a_seed_repeats_and_graphs_train_the_weights_of_eager_steps(
 ):
     first, again = (weights_after_a_resume(train, name, out, device="cuda") for out in "ab")
     torch.testing.assert_close(first, again, rtol=0, atol=0)
-    monkeypatch.setattr(session, "executor_for", lambda *given: Executor(*given[:2]))
+    monkeypatch.setattr(session, "executor_for", lambda *given: DeviceExecutor(*given[:2], False))
     torch.testing.assert_close(first, weights_after_a_resume(train, name, "eager", device="cuda"))
 
 

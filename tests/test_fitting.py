@@ -17,7 +17,7 @@ from pixelq.envs.actions import Actions
 from pixelq.envs.motion import MOST_IN_MOTION, share_in_motion
 from pixelq.learning.actor import Actor, Explorer
 from pixelq.learning.exploration import EpsilonGreedy
-from pixelq.learning.hardware import CPU, placed
+from pixelq.learning.transfers import as_tensors
 from pixelq.replay.buffer import Replay
 from pixelq.replay.layout import Layout, StreamLayout
 from pixelq.runs.folder import RunFolder
@@ -72,7 +72,7 @@ def test_centring_finds_the_thing_that_the_actions_move(train):
         actor.see(
             Step.opening((agent.preprocess(picture)[None],))._replace(first=np.array([not time]))
         )
-        stacks = placed(actor.history.inputs(actor.history.slots()), CPU).stacks[0]
+        stacks = as_tensors(actor.history.inputs(actor.history.slots())).stacks[0]
         place = encoder.centring.place(encoder.maps(stacks).permute(0, 2, 3, 1))
         cell = torch.unravel_index(place.argmax(), place.shape[1:])
         misses.append(abs(np.array(cell) - game.dots[0] // 4).max() > 1)

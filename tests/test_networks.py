@@ -7,9 +7,9 @@ from torch.nn import functional
 
 from pixelq.config.settings import NetworkSettings
 from pixelq.learning.centring import RINGS_ACROSS, RINGS_DOWN, Centring
-from pixelq.learning.hardware import CPU, placed
 from pixelq.learning.layers import Rows
 from pixelq.learning.network import QNetwork
+from pixelq.learning.transfers import as_tensors
 from pixelq.replay.buffer import History
 from pixelq.replay.layout import Inputs, StreamLayout
 from pixelq.steps import Choice, Step
@@ -34,7 +34,7 @@ def network_and_stacks(shape=(80, 80), **settings):
     for frame in range(frames):
         step = Step.opening((pictures[:, frame, None],))._replace(first=np.full(3, frame == 0))
         history.add(step, Choice(np.zeros((3, 1)), None, np.zeros((3, network.layout.memory))))
-    return network, placed(history.inputs(history.slots()), CPU), torch.tensor(pictures) / 255
+    return network, as_tensors(history.inputs(history.slots())), torch.tensor(pictures) / 255
 
 
 THREE = conv(4, 32, 8) + conv(32, 64, 4) + conv(64, 64, 3)

@@ -1,6 +1,7 @@
 """Runs the learner in order or, with the same result, on two threads or as CUDA graphs."""
 
 import sys
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from pixelq.learning import hardware
 from pixelq.learning.graphs import Graphed, warn_of_no_graph
 from pixelq.learning.learner import Learner, Outcome
 from pixelq.learning.network import Outputs
+from pixelq.learning.transfers import as_tensors, gathered, mapped
 from pixelq.replay.layout import Batch, Draw, Inputs
 
 # Python's own 5 ms would let one thread keep the other waiting for a whole update.
@@ -35,9 +37,17 @@ class Update(NamedTuple):
     errors: Array
 
 
+def _summed_up(outcome: Any, items: int) -> Update:
+    loss, predicted, targets = outcome
+    errors = abs(predicted - targets)
+    if len(errors) > items:
+        predicted, errors = np.reshape([predicted, errors], (2, items, -1)).mean(2)
+    return Update(float(loss), predicted, errors)
+
+
 class Executor:
-    def __init__(self, learner: Learner, device: torch.device) -> None:
-        self._learner, self._device = learner, hardware.CPU if device.type == "cpu" else device
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
 
     @property
     def learner(self) -> Learner:
@@ -51,26 +61,22 @@ class Executor:
 
     def predict(self, inputs: Inputs) -> tuple[Array, Any]:
         """For the actor, with the weights as they were before the last update."""
-        return hardware.predict(self._learner.acting, inputs, self._device)
+        return hardware.predict(self._learner.acting, inputs)
 
     def calibrate(self, inputs: Inputs) -> None:
-        self.learner.calibrate(hardware.placed(inputs, self._device))
+        self.learner.calibrate(as_tensors(inputs))
 
-    def update(self, draw: Draw, tick: Tick) -> Update:
-        batch = hardware.placed(draw.batch, self._device)
-        outcome = self._run(batch, tick, draw)
-        loss, predicted, targets = (one.detach().cpu().numpy() for one in outcome)
-        figures = np.stack([predicted, abs(predicted - targets)])
-        return Update(float(loss), *figures.reshape(2, len(draw.batch.weights), -1).mean(2))
+    def update(self, draw: Draw, tick: Tick) -> Callable[[], Update]:
+        """Begins one. What this gives waits for its figures."""
+        outcome = self._run(as_tensors(draw.batch), tick, draw)
+        update = _summed_up([one.detach().numpy() for one in outcome], len(draw.batch.weights))
+        return lambda: update
 
     def _run(self, batch: Batch, tick: Tick, draw: Draw) -> Outcome:
         self._learner.prepare(*tick, draw.unit, draw.largest)
-        outcome = self._update(batch)
+        outcome = self._learner.update(batch)
         self._learner.optimiser.adapt()
         return outcome
-
-    def _update(self, batch: Batch) -> Outcome:
-        return self._learner.update(batch)
 
     def finish(self) -> None:
         """Waits for the rest of the last update."""
@@ -84,8 +90,8 @@ class OverlappedExecutor(Executor):
     next batch and finds its targets. They meet once an update, for the loss.
     """
 
-    def __init__(self, learner: Learner, device: torch.device) -> None:
-        super().__init__(learner, device)
+    def __init__(self, learner: Learner) -> None:
+        super().__init__(learner)
         self._helper = ThreadPoolExecutor(1, "pixelq-learner")
         self._learning: Future[None] | None = None
         self._usual_switch = sys.getswitchinterval()
@@ -107,7 +113,7 @@ class OverlappedExecutor(Executor):
         learner.observe(batch)
         outputs = self._helper.submit(forward)
         try:
-            targets = learner.targets(batch, outputs.result)
+            targets = learner.targets(batch, lambda _: outputs.result())
         finally:
             outputs.exception()
         outcome = learner.loss(batch, outputs.result(), targets)
@@ -128,38 +134,79 @@ class OverlappedExecutor(Executor):
         sys.setswitchinterval(self._usual_switch)
 
 
-class GraphExecutor(Executor):
-    """Replays acting and the update whole, since on a GPU a small network waits for launches."""
+class DeviceExecutor(Executor):
+    """Replays acting and the update whole, since on a GPU a small network waits for launches.
 
-    def __init__(self, learner: Learner, device: torch.device) -> None:
-        super().__init__(learner, device)
+    The host goes on while an update runs, and acting and the targets have streams of their own.
+    """
 
-        def update(batch: Batch) -> Outcome:
-            return Outcome(*(one.detach() for one in learner.update(batch)))
-
+    def __init__(self, learner: Learner, device: torch.device, may_record: bool = True) -> None:
+        super().__init__(learner)
+        self._device, self._streams = device, torch.get_device_module(device)
+        is_ours = learner.is_ours
+        if not is_ours:
+            warn_of_no_graph(
+                "training", "a graph would skip your own Python code after its first call"
+            )
+        graphed = partial(Graphed, device=device, may_record=may_record and is_ours)
         state = learner.tensors().values()
-        self._updates = {large: Graphed("learning", update, state) for large in (False, True)}
-        self._acting = Graphed("acting", partial(hardware.values, learner.acting))
+        self._updates = {
+            large: graphed("learning", self._learn, state=state) for large in (False, True)
+        }
+        self._acting = graphed("acting", partial(hardware.values, learner.acting))
+        # An update changes the features' moments and a user's buffers, which the actor reads.
+        is_apart = is_ours and all(stream.grid for stream in learner.online.layout.streams)
+        self._main = self._streams.current_stream()
+        self._for_acting = self._streams.Stream() if is_apart else self._main
+        self._for_acting.wait_stream(self._main)
+        self._for_targets = self._streams.Stream()
 
     def predict(self, inputs: Inputs) -> tuple[Array, Any]:
-        return hardware.fetched(self._acting(hardware.placed(inputs, self._device)))
+        with self._streams.stream(self._for_acting):
+            prediction: tuple[Array, Any] = self._acting(inputs)()
+        return prediction
 
-    def _update(self, batch: Batch) -> Outcome:
-        outcome: Outcome = self._updates[self._learner.has_large_rewards](batch)
+    def calibrate(self, inputs: Inputs) -> None:
+        on_device = mapped(as_tensors(inputs), Tensor, lambda one: one.to(self._device))
+        self._learner.calibrate(gathered(on_device))
+
+    def update(self, draw: Draw, tick: Tick) -> Callable[[], Update]:
+        learner = self._learner
+        learner.prepare(*tick, draw.unit, draw.largest)
+        self._for_acting.wait_stream(self._main)  # for its copy of the weights, not for the update
+        outcome = self._updates[learner.has_large_rewards]((draw.batch, learner.optimiser.schedule))
+        learner.optimiser.adapt()
+        return lambda: _summed_up(outcome(), len(draw.batch.weights))
+
+    def _learn(self, sent: tuple[Batch, Tensor]) -> Outcome:
+        (batch, schedule), learner = sent, self._learner
+        learner.optimiser.scalars.copy_(schedule)
+        outcome = self._side_by_side(batch) if learner.is_ours else learner.update(batch)
+        return Outcome(*(one.detach() for one in outcome))
+
+    def _side_by_side(self, batch: Batch) -> Outcome:
+        learner, main, side = self._learner, self._streams.current_stream(), self._for_targets
+
+        def ready(are_read: bool) -> Outputs:
+            if are_read:
+                side.wait_stream(main)
+            return outputs
+
+        learner.observe(batch)
+        side.wait_stream(main)
+        outputs = learner.forward(batch)
+        with self._streams.stream(side):
+            targets = learner.targets(batch, ready)
+        main.wait_stream(side)
+        outcome = learner.loss(batch, outputs, targets)
+        learner.descend(outcome.loss)
         return outcome
-
-
-def graphs_if_ours(learner: Learner, device: torch.device) -> Executor:
-    if learner.is_ours:
-        return GraphExecutor(learner, device)
-    warn_of_no_graph("training", "a graph would skip your own Python code after its first call")
-    return Executor(learner, device)
 
 
 def executor_for(learner: Learner, device: torch.device, cores: int) -> Executor:
     if device.type == "cuda":
-        return graphs_if_ours(learner, device)
+        return DeviceExecutor(learner, device)
     network = learner.online
     # On features alone, two threads would only queue for the interpreter.
     overlaps = cores > 1 and network.is_light and network.has_grids
-    return (OverlappedExecutor if overlaps else Executor)(learner, device)
+    return (OverlappedExecutor if overlaps else Executor)(learner)

@@ -1,9 +1,8 @@
-"""The executor's choices of device, precision and threads, and getting arrays to a device."""
+"""The choices of device, precision and threads, and a network as a function of arrays."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,8 @@ from pixelq.learning.actor import Predict
 from pixelq.learning.fused import dense
 from pixelq.learning.head import MOST_MIXED
 from pixelq.learning.network import QNetwork
-from pixelq.replay.buffer import History
-from pixelq.replay.layout import Inputs, StreamLayout
+from pixelq.learning.transfers import as_tensors
+from pixelq.replay.layout import Inputs
 
 CPU = torch.device("cpu")
 Prediction = tuple[Tensor, Tensor | None]  # Q-values [item, return, part, choice], and new memories
@@ -81,31 +80,15 @@ def repeatable(seed: int, device: torch.device) -> Iterator[None]:
             cudnn.deterministic, cudnn.benchmark = usual
 
 
-def placed(item: Any, device: torch.device) -> Any:
-    """An array, or tuples of them, as tensors on the device."""
-    if isinstance(item, np.ndarray):
-        tensor = torch.from_numpy(item)
-        if device.type == "cuda":  # a plain copy would wait for all the work that is queued there
-            return tensor.pin_memory().to(device, non_blocking=True)
-        return tensor if device is CPU else tensor.to(device)
-    if isinstance(item, tuple):
-        return tuple.__new__(type(item), [placed(one, device) for one in item])
-    return item
-
-
 @torch.inference_mode()
 def values(network: QNetwork, inputs: Inputs) -> Prediction:
     outputs = network(inputs)
     return network.q_values(outputs), outputs.memories
 
 
-def fetched(prediction: Prediction) -> tuple[Array, Any]:
-    q_values, memories = prediction
-    return q_values.cpu().numpy(), None if memories is None else memories.cpu().numpy()
-
-
-def predict(network: QNetwork, inputs: Inputs, device: torch.device = CPU) -> tuple[Array, Any]:
-    return fetched(values(network, placed(inputs, device)))
+def predict(network: QNetwork, inputs: Inputs) -> tuple[Array, Any]:
+    q_values, memories = values(network, as_tensors(inputs))
+    return q_values.numpy(), None if memories is None else memories.numpy()
 
 
 def frozen(network: QNetwork) -> Predict:
@@ -126,27 +109,3 @@ def frozen(network: QNetwork) -> Predict:
         return mixed.reshape(-1, layout.returns, layout.parts, layout.widest), None
 
     return q_values
-
-
-class DeviceFrames:
-    """A stream's frames on the device. Each crosses once, and an update sends only indices."""
-
-    def __init__(self, stream: StreamLayout, slots: int, device: torch.device) -> None:
-        self._grid = stream.grid
-        shape = slots, prod(stream.grid), stream.depth
-        self._frames = torch.zeros(shape, dtype=torch.uint8, device=device)
-
-    def write(self, start: int, frames: Array) -> None:
-        self._frames.flatten(1)[start : start + len(frames)].copy_(torch.from_numpy(frames))
-
-    def stacks(self, sources: Array) -> Tensor:
-        frames = self._frames[placed(sources, self._frames.device)]
-        return frames.transpose(1, 2).reshape(len(sources), *self._grid, -1)
-
-
-def mirror_on_device(history: History, device: torch.device) -> None:
-    """Pictures that leave half of its free memory; others are sent with each batch."""
-    slots = len(history.ages)
-    for number, stream in enumerate(history.layout.streams if device.type == "cuda" else ()):
-        if stream.grid and slots * stream.frame_bytes < torch.cuda.mem_get_info(device)[0] / 2:
-            history.mirrors[number] = DeviceFrames(stream, slots, device)

@@ -48,6 +48,7 @@ class Learner:
             self._weights["online"], self.parameters, self._settings, precision
         )
         self._average_share = torch.ones((), device=self._weights["online"].device)
+        self._average_span = 1
         self._largest_reward = self._average_share.double()  # in units
         self.has_large_rewards = False  # the one thing that changes which operations `update` does
         self.is_ours = network.is_ours and ideas.targets is None and ideas.loss is None
@@ -56,7 +57,7 @@ class Learner:
     def update(self, batch: Batch) -> Outcome:
         self.observe(batch)
         outputs = self.forward(batch)  # Q(s, .)
-        targets = self.targets(batch, lambda: outputs)  # y
+        targets = self.targets(batch, lambda _: outputs)  # y
         outcome = self.loss(batch, outputs, targets)  # L(Q(s, a), y)
         self.descend(outcome.loss)
         return outcome
@@ -75,19 +76,20 @@ class Learner:
         finally:
             network.eval()
 
-    def targets(self, batch: Batch, outputs: Callable[[], Outputs]) -> Tensor:
+    def targets(self, batch: Batch, outputs: Callable[[bool], Outputs]) -> Tensor:
+        """`outputs` gives `forward`'s, which may be under way, and is told if they will be read."""
         with torch.inference_mode():  # quicker than no_grad, but the loss needs a plain tensor
             targets = self._targets(batch, outputs)
         return targets.clone()
 
-    def _targets(self, batch: Batch, outputs: Callable[[], Outputs]) -> Tensor:
+    def _targets(self, batch: Batch, outputs: Callable[[bool], Outputs]) -> Tensor:
         """The mean of its parts' targets is an action's (Seyde and others, 2023)."""
 
         def find(name: str, later: bool) -> Tensor:
             network = self._networks.get(name, self.online)
             inputs = batch.next_inputs if later else batch.inputs
             # The online network may still be taking its last step until `outputs` returns.
-            found = outputs() if network is self.online else None
+            found = outputs(not later) if network is self.online else None
             found = network(inputs) if later or found is None else found
             q_values = objective.masked(network.q_values(found), inputs.masks).flatten(0, 1)
             if later and batch.next_rows is not None:
@@ -147,7 +149,10 @@ class Learner:
             if name in self._weights:
                 self._weights[name].copy_(self._weights["online"])
         self.optimiser.prepare(rate)
-        self._average_share.fill_(1 / max(min(self._settings.average, 1 + self.updates // 10), 1))
+        span = max(min(self._settings.average, 1 + self.updates // 10), 1)
+        if span != self._average_span:
+            self._average_span = span
+            self._average_share.fill_(1 / span)
 
     def calibrate(self, inputs: Inputs) -> None:
         for encoder, stacks in zip(self.online.encoders, inputs.stacks, strict=True):

@@ -84,7 +84,9 @@ class Optimiser:
     ) -> None:
         self._weights, self._settings = weights, settings
         self.count = 0  # updates begun
-        self.scalars = torch.zeros(3, device=weights.device)
+        # On the CPU these share their memory; on a GPU the executor copies one to the other.
+        self.schedule = np.zeros(3, np.float32)
+        self.scalars = torch.from_numpy(self.schedule).to(weights.device)
         self._epsilon, self._kept, self._step_size = self.scalars
         self._boosts = {
             index: (UNBOOSTED_INPUTS / weight[0].numel()) ** 0.5
@@ -116,8 +118,7 @@ class Optimiser:
         settings, count, (first, second) = self._settings, self.count, self._betas
         rate, unbias = rate_in_effect(settings, scheduled_rate, count), (1 - second**count) ** 0.5
         kept = 1 - rate * settings.weight_decay * calm(settings, count)
-        scalars = EPSILON * unbias, kept, -rate * unbias / (1 - first**count)
-        self.scalars.copy_(torch.from_numpy(np.array(scalars, np.float32)))
+        self.schedule[:] = EPSILON * unbias, kept, -rate * unbias / (1 - first**count)
 
     def step(self, gradients: Sequence[Tensor]) -> None:
         bases = self._bases.values()

@@ -240,12 +240,11 @@ class Replay:
         return moves.repeat(self._sequence, 0)
 
     def reprioritise(self, draw: Draw, errors: Array) -> None:
-        if self._settings.priority:
-            worst = (errors * (draw.batch.weights > 0)).reshape(len(draw.starts), -1).max(1)
-            priorities = (worst.astype(np.float64) + LEAST_ERROR) ** self._settings.priority
-            self._tree.set(draw.starts, priorities)
-            # A decaying maximum: errors shrink as learning goes on.
-            self._new_priority = max(0.99 * self._new_priority, float(priorities.max()))
+        worst = (errors * (draw.batch.weights > 0)).reshape(len(draw.starts), -1).max(1)
+        priorities = (worst.astype(np.float64) + LEAST_ERROR) ** self._settings.priority
+        self._tree.set(draw.starts, priorities)
+        # A decaying maximum: errors shrink as learning goes on.
+        self._new_priority = max(0.99 * self._new_priority, float(priorities.max()))
 
     def state(self) -> State:
         filled = self.history.filled

@@ -56,7 +56,8 @@ class Trainer:
                 draw = replay.sample(clock.progress)
                 update = executor.update(draw, tick)
                 monitor.note_update(update, draw)
-                replay.reprioritise(draw, update.errors)
+                if self.settings.replay.priority:
+                    replay.reprioritise(draw, update().errors)
             step = games.receive()
             actor.see(step)
             replay.add(step, actor.choice)

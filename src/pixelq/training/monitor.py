@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +42,7 @@ class Monitor:
         self._replay = replay
         self.recent, self._tally = RecentEpisodes(), Tally(settings.env.count)
         self._since_report = np.zeros(3)  # summed loss, summed Q-value, updates
+        self._unread: tuple[Callable[[], Update], Draw, int] | None = None
         self._report_steps = max(1000, 100 * settings.env.count)
         self._only_picture: Array | None = None
         self._may_outgrow_bins = (
@@ -52,11 +54,23 @@ class Monitor:
         if step.frames[0].ndim > 2 and not clock.counters.steps:
             self._only_picture = step.frames[0][0].copy()
 
-    def note_update(self, update: Update, draw: Draw) -> None:
+    def note_update(self, update: Callable[[], Update], draw: Draw) -> None:
+        """Unless priorities need them now, its figures are read after the next has begun."""
+        self._catch_up()
+        self._unread = update, draw, self._executor.updates
+        if self._settings.replay.priority:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        if unread := self._unread:
+            self._unread = None
+            self._add(unread[0](), *unread[1:])
+
+    def _add(self, update: Update, draw: Draw, number: int) -> None:
         if not math.isfinite(update.loss):
             unbounded = self._settings.learning.rewards == "raw"
             raise PixelqError(
-                f"the loss became {update.loss} in update {self._executor.updates:,}; lower "
+                f"the loss became {update.loss} in update {number:,}; lower "
                 "learning.rate" + (", or set learning.rewards = 'scaled'" if unbounded else "")
             )
         if self._may_outgrow_bins and abs(update.predicted).max() > 0.9 * LARGEST_VALUE:
@@ -94,6 +108,7 @@ class Monitor:
             )
 
     def _report(self, clock: Clock) -> Metrics:
+        self._catch_up()
         counters, count = clock.counters, self._executor.updates
         loss, q_value, updates = self._since_report.tolist()
         self._since_report[:] = 0
@@ -115,6 +130,7 @@ class Monitor:
         } | self.recent.metrics()
 
     def state(self) -> State:
+        self._catch_up()
         arrays = {"returns": self._tally.returns, "since_report": self._since_report}
         return arrays | {"recent": self.recent.state()}
 

@@ -15,7 +15,7 @@ from pixelq.display.progress import OfTraining
 from pixelq.envs.interface import Envs
 from pixelq.envs.observation import left_out
 from pixelq.errors import PixelqError, TrainingInterrupted, UsersFailure, describe
-from pixelq.learning import hardware
+from pixelq.learning import hardware, transfers
 from pixelq.learning.executor import Executor, executor_for
 from pixelq.learning.learner import Learner
 from pixelq.runs.agent_file import Weights, write_agent
@@ -58,7 +58,7 @@ def open_session(plan: Plan, start: Agent | None) -> Iterator[Session]:
             learner.unit = start.description.reward_scale
         with closing(executor_for(learner, device, cores)) as executor:
             session = Session(plan, games, checks, executor, start is not None, cores)
-            hardware.mirror_on_device(session.trainer.replay.history, device)
+            transfers.mirror_on_device(session.trainer.replay.history, device)
             yield session
 
 
