@@ -14,8 +14,7 @@ RECIPES = Path(__file__).with_name("peer.toml")
 @contextmanager
 def open_pixelq(task_name, seed, device, threads=2):
     from pixelq import train  # noqa: F401  (the import that a user makes)
-    from pixelq.learning.actor import Actor
-    from pixelq.learning.hardware import predict
+    from pixelq.agent import Agent
     from pixelq.training.evaluation import play
     from pixelq.training.plan import make_plan
     from pixelq.training.rounds import Rounds
@@ -36,9 +35,9 @@ def open_pixelq(task_name, seed, device, threads=2):
                     break
 
         def score(seed):
-            network, copies = executor.learner.average, task.episodes
-            where = next(network.parameters()).device
-            actor = Actor(network.layout, partial(predict, network, device=where), copies)
+            network, copies = plan.description.new_network(None), task.episodes
+            network.load_state_dict(executor.learner.average.state_dict())
+            actor = Agent(plan.description, network).actor(copies)
             with closing(plan.source.open(plan.interface, copies, 2, task.max_steps)) as envs:
                 play(rounds := Rounds(actor, envs, copies, seed))
             result = summarise(rounds.episodes)

@@ -163,8 +163,8 @@ def test_sum_tree_matches_a_cumulative_sum(weights):
     tree.set(np.arange(len(weights)), np.array(weights, float))
     shares = np.arange(64) / 64
     expected = np.searchsorted(np.cumsum(weights), shares * sum(weights), side="right")
-    assert tree.find(shares).tolist() == expected.tolist()
-    assert weights[tree.find(np.array([1.0]))[0]] > 0
+    assert tree.spread(np.zeros(64)).tolist() == expected.tolist()
+    assert weights[tree.spread(np.array([1.0]))[0]] > 0
 
 
 def test_priorities_set_the_odds_and_weights_undo_them_by_the_end():

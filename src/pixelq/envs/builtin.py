@@ -94,4 +94,4 @@ class BuiltinEnvs(Envs):
         drawn = drawn.reshape(*drawn.shape[:3], pictures.planes)
         if straight:
             return pictures.finish(drawn.transpose(0, 3, 1, 2))
-        return pictures.finish(np.stack([pictures.shrink(shades) for shades in drawn]))
+        return pictures.finish(np.array([pictures.shrink(shades) for shades in drawn]))

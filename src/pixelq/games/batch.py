@@ -45,11 +45,11 @@ class GameBatch:
 
     def step(self, actions: Array) -> tuple[Array, Array, Array]:
         """Returns rewards, terminated and truncated."""
-        points, dead = np.zeros_like(self.scores), np.zeros_like(self.ended)
+        points, dead = np.zeros(len(self.ended)), np.zeros(len(self.ended), np.bool_)
         self.game.advance(self._games, ~self.ended, self._course, actions, points, dead)
         self._steps += 1
         self.scores = self.scores + points
-        if self.ended.any():
+        if np.count_nonzero(self.ended):
             self.start_ended()
         truncated = (self._steps >= self._episode_limit) & ~dead
         self.ended = dead | truncated

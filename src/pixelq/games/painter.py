@@ -17,6 +17,7 @@ from pixelq.games.game import Artwork
 MOST_WORK = 2**23  # offsets times pixels; past this, shrinking the sprites takes over a second
 
 
+@lru_cache
 def can_draw_straight(screen: tuple[int, int], size: tuple[int, int]) -> bool:
     rows, columns = (full // gcd(full, small) for full, small in zip(screen, size, strict=True))
     return (
@@ -72,11 +73,9 @@ class Painter:
         self._grid = np.array([screen, size, inks[0].shape[:2]])
 
     def draw(self, scenes: Array) -> Array:
-        frames = np.empty((len(scenes), *self.shape), np.uint8)
-        flat = frames.reshape(len(scenes), -1)
-        np.take(self._backdrops, scenes[:, 0, 0], axis=0, out=flat, mode="clip")
+        flat = self._backdrops.take(scenes[:, 0, 0], axis=0, mode="clip")
         _stamp(flat, scenes, self._stamps, self._ink, self._clear, self._grid, self._channels)
-        return frames
+        return flat.reshape(len(scenes), *self.shape)
 
 
 @compiled

@@ -45,7 +45,8 @@ class Explorer:
             if isinstance(rule, EpsilonGreedy)
             else actions != q_values.argmax(1)
         )
-        self._counts += int(np.count_nonzero(explored)), len(actions)
+        self._counts[0] += np.count_nonzero(explored)
+        self._counts[1] += len(actions)
         return actions
 
     def take_random_share(self) -> float | None:
@@ -78,6 +79,7 @@ class Actor:
         self._layout, self.predict, self._explorer = layout, predict, explorer
         self.history = History(layout, layout.reach, copies)
         self.q_values = np.zeros((copies, layout.parts, layout.widest), np.float32)
+        self._rows = np.arange(copies * layout.parts)
         self.choice = Choice(
             np.zeros((copies, layout.parts), np.int64),
             np.zeros(copies, np.float32),
@@ -93,7 +95,7 @@ class Actor:
         inputs = history.inputs(history.slots()[playing])
         q_values, memories = self.predict(inputs)
         each, returns = q_values, self._layout.returns
-        q_values = each.sum(1) / returns
+        q_values = each.sum(1) / returns if returns > 1 else each[:, 0]
         for one in range(returns if self._explorer and returns > 1 else 0):
             q_values[one + 1 :: returns + 1] = each[one + 1 :: returns + 1, one]
         if inputs.masks is not None:
@@ -104,7 +106,8 @@ class Actor:
             self.choice.memories[playing] = memories
         if self._explorer:
             actions = self._explorer.choose(rows, (history.ages[history.row()] == 0).repeat(parts))
-            self.choice.values[:] = rows[np.arange(len(rows)), actions].reshape(-1, parts).sum(1)
+            values = rows[self._rows, actions]
+            self.choice.values[:] = values.reshape(-1, parts).sum(1) if parts > 1 else values
         else:
             actions = rows.argmax(1)
         self.choice = Choice(actions.reshape(-1, parts), *self.choice[1:])

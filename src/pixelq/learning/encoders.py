@@ -115,9 +115,14 @@ class PictureEncoder(GridEncoder):
         super().__init__()
         self._settings, self.is_light = settings, settings.encoder in LIGHT
         self.layers = nn.Sequential(*_picture_layers(settings, stream))
+        self._first.whitens = settings.whiten
         by_tiles = (stream.tile > 1 or stream.cell > 0) and settings.kind in BY_TILES
         self._can_be_fused = by_tiles and settings.channels % LANES == 0
         self._finish(settings, stream, layout)
+
+    @property
+    def _first(self) -> PixelConv:
+        return next(layer for layer in self.layers if isinstance(layer, PixelConv))
 
     @property
     def _fused_layers(self) -> tuple[Any, Any] | None:
@@ -140,8 +145,7 @@ class PictureEncoder(GridEncoder):
 
     def calibrate(self, stacks: Tensor) -> None:
         if self._settings.whiten:
-            first = next(layer for layer in self.layers if isinstance(layer, PixelConv))
-            first.whiten(stacks, self._settings.frames)
+            self._first.whiten(stacks, self._settings.frames)
 
 
 class CodeEncoder(GridEncoder):

@@ -60,6 +60,7 @@ class PixelConv(Conv):
 
     mean: Tensor
     mixing: Tensor
+    whitens = True  # else `mixing` only scales, and its products can be spared
 
     def __init__(
         self, inputs: int, outputs: int, kernel: int, stride: int = 1, padding: Pair = (0, 0)
@@ -69,6 +70,8 @@ class PixelConv(Conv):
         self.register_buffer("mixing", torch.eye(inputs) / 255)
 
     def forward(self, maps: Tensor) -> Tensor:
+        if not self.whitens:
+            return self.convolve(maps, self.weight * (1 / 255), self.bias)
         weight = self.weight @ self.mixing
         return self.convolve(maps, weight, self.bias - (weight @ self.mean).sum((1, 2)))
 

@@ -42,8 +42,8 @@ def _changes(network: QNetwork, inputs: Inputs, number: int, stand_in: Array) ->
         hidden = np.zeros((len(group), *stream.shape), np.uint8)
         for mask, patch in zip(hidden, group, strict=True):
             mask[..., *patch] = 1
-        hidden = stream.tiled(hidden).reshape(len(group), *stream.grid, -1)
-        stacks = np.where(np.tile(hidden, network.layout.frames), stand_in, stack)
+        stream.store(hidden, tiles := np.empty((len(group), *stream.grid, stream.depth), np.uint8))
+        stacks = np.where(np.tile(tiles, network.layout.frames), stand_in, stack)
         changes = np.linalg.norm(_advantages(network, inputs, number, stacks) - values, axis=1)
         for patch, change in zip(group, changes, strict=True):
             total[patch] += change

@@ -33,6 +33,7 @@ class History:
     def __init__(self, layout: Layout, rows: int, copies: int) -> None:
         self.layout, self.rows, self.copies = layout, rows, copies
         self.rows_added, slots = 0, rows * copies
+        self.total_age = 0  # of all slots
         self.mirrors: dict[int, Mirror] = {}  # by stream
         self.frames = [np.zeros((slots, prod(one.shape)), one.dtype) for one in layout.streams]
         self.ages = np.zeros(slots, np.int32)  # steps since the episode's first frame
@@ -52,16 +53,16 @@ class History:
         return np.arange(row.start, row.stop)
 
     def add(self, step: Step, choice: Choice) -> None:
-        ages = np.where(step.first, 0, self.ages[self.row()] + 1)
+        last = self.row().start
         self.rows_added += 1
-        row = self.row()
+        row, marks = self.row(), (self.ages, self.actions)
+        self.total_age += kernels.begin_row(*marks, last, row.start, step.first, choice.actions)
         for stream, stored, frames in zip(
             self.layout.streams, self.frames, step.frames, strict=True
         ):
-            stored[row] = stream.tiled(frames)
+            stream.store(frames, stored[row])
         for number, mirror in self.mirrors.items():
             mirror.write(row.start, self.frames[number][row])
-        self.ages[row], self.actions[row] = ages, choice.actions
         if self.layout.masked:
             self._masks[row] = self._existing.ravel() if step.masks is None else step.masks
         if self.layout.memory:
@@ -151,7 +152,6 @@ class Replay:
         self._terminal = np.zeros(slots, np.bool_)
         self._tree, self._new_priority = SumTree(slots), 1.0
         self._rewards = Rewards(settings.learning, self.history, unit)
-        self._total_age = 0
 
     @staticmethod
     def slot_bytes(layout: Layout) -> int:
@@ -168,7 +168,7 @@ class Replay:
         """A step's mean age is also the mean number of steps that its episode has left."""
         if not self._learning.fit_discount:
             return self._learning.discount
-        horizon = max(self._total_age / self.history.filled, SHORTEST_HORIZON)
+        horizon = max(self.history.total_age / self.history.filled, SHORTEST_HORIZON)
         return min(self._learning.discount, 1 - 1 / horizon)
 
     def add(self, step: Step, choice: Choice) -> None:
@@ -176,17 +176,16 @@ class Replay:
         history, n_step, terminal = self.history, self._settings.n_step, step.terminated
         if self._learning.life_loss_ends and step.life_lost is not None:
             terminal = terminal | step.life_lost
-        self._total_age -= int(history.ages[history.row(-1)].sum())
         history.add(step, choice)
-        self._total_age += int(history.ages[history.row()].sum())
         self._terminal[history.row()] = terminal
         self._rewards.add(step.rewards, terminal, choice)
         if history.rows_added > n_step:
             # That row's returns are now known. An episode's last frame starts no transition.
-            goes_on = history.ages[history.row(n_step - 1)] > 0
-            self._tree.set(history.slots(n_step), goes_on * self._new_priority)
+            goes_on = history.ages[history.row(n_step - 1)]
+            self._tree.set_run(history.row(n_step).start, goes_on, self._new_priority)
         # Retire the oldest row before the ring overwrites a frame that its stacks need.
-        self._tree.set(history.slots(-history.layout.reach), np.zeros(history.copies))
+        oldest = history.row(-history.layout.reach)
+        self._tree.set_run(oldest.start, history.ages[oldest], 0.0)
 
     def sample(self, progress: float, size: int | None = None) -> Draw:
         history, settings, sequence = self.history, self._settings, self._sequence
@@ -194,43 +193,50 @@ class Replay:
         discount = self.discount
         self._rewards.review(self._terminal, progress, discount)
         treatment = self._rewards.treatment
-        starts = self._tree.find((np.arange(count) + self._random.random(count)) / count)
+        starts = self._tree.spread(self._random.random(count))
         # Priorities would make a huge reward count for far more than it should.
         correction = 1 if treatment.largest > 1 else settings.correction
         weights = self._tree.weights[starts] ** -(correction + (1 - correction) * progress)
 
-        kinds = history.layout.returns
-        steps = np.zeros((kinds, 2, count, sequence), np.int64)
-        values = np.zeros((kinds, 3, count, sequence))
-        ring = history.ages, self._rewards.learned, self._terminal, history.copies
-        for length, *found in zip((settings.n_step, 1), steps, values, strict=False):
-            kernels.sum_returns(*ring, history.row().start, length, discount, starts, *found)
-
-        def slots(ahead: Array) -> Array:
-            return np.ravel((starts[:, None] + ahead * history.copies) % len(history.ages))
-
-        def by_item(figures: Array) -> Array:
-            return figures.reshape(kinds, -1).T.ravel()
-
-        now, ends = steps[0, 0], steps[:, 1]
-        if sequence == 1:
-            next_inputs, rows = history.inputs(slots(ends)), np.arange(kinds * count)
-        else:  # a memory must be carried all the way
-            length = sequence + settings.n_step
-            run = np.minimum(np.arange(length), ends[0].max(1)[:, None])
-            next_inputs = history.inputs(slots(run), length)
-            rows = np.arange(count)[:, None] * length + ends
-        next_rows = by_item(rows.reshape(kinds, -1) * kinds + np.arange(kinds)[:, None])
+        layout = history.layout
+        kinds, steps = layout.returns, (count, sequence)
+        found = kernels.Transitions(
+            np.empty(steps, np.int64),
+            np.empty((kinds, *steps), np.int64),
+            np.empty((kinds, *steps), np.int64),
+            np.empty((*steps, kinds, layout.parts), np.int64),
+            np.empty((*steps, kinds), np.float32),
+            np.empty((*steps, kinds), np.float32),
+            np.empty(steps, np.float32),
+        )
+        ring = history.ages, history.actions, self._rewards.learned, self._terminal
+        terms = history.copies, history.row().start, settings.n_step, discount, treatment.unit
+        kernels.follow(ring, *terms, starts, weights / (weights.sum() / count), tuple(found))
         batch = Batch(
-            history.inputs(slots(now), sequence, self._moves(count)),
-            next_inputs,
-            next_rows if kinds * sequence > 1 else None,
-            history.actions[slots(now + 1)].repeat(kinds, 0).ravel().astype(np.int64),
-            by_item(values[:, 0] / treatment.unit).astype(np.float32),
-            by_item(values[:, 1]).astype(np.float32),
-            np.ravel(values[0, 2] * (weights / weights.mean())[:, None]).astype(np.float32),
+            history.inputs(found.slots.ravel(), sequence, self._moves(count)),
+            *self._later(found),
+            found.actions.ravel(),
+            found.returns.ravel(),
+            found.discounts.ravel(),
+            found.weights.ravel(),
         )
         return Draw(batch, starts, treatment.unit, treatment.largest)
+
+    def _later(self, found: kernels.Transitions) -> tuple[Inputs, Array | None]:
+        """A batch's `next_inputs` and `next_rows`."""
+        history, (kinds, count, sequence) = self.history, found.ends.shape
+        if sequence == 1:
+            inputs = history.inputs(found.ends.ravel())
+            if kinds == 1:
+                return inputs, None
+            rows = np.arange(kinds * count)
+        else:  # a memory must be carried all the way
+            length = sequence + self._settings.n_step
+            ahead = np.minimum(np.arange(length), found.lengths[0].max(1)[:, None])
+            slots = (found.slots[:, :1] + ahead * history.copies) % len(history.ages)
+            inputs = history.inputs(slots.ravel(), length)
+            rows = np.arange(count)[:, None] * length + found.lengths
+        return inputs, (rows.reshape(kinds, -1).T * kinds + np.arange(kinds)).ravel()
 
     def _moves(self, count: int) -> Array | None:
         """Only of what is learned about: its targets are truer from the pictures as they were."""
@@ -263,7 +269,7 @@ class Replay:
         history.rows_added, self._new_priority = state["rows_added"], state["new_priority"]
         self._random.bit_generator.state = state["random"]
         fill(self.state(), state)
-        self._total_age = int(history.ages.sum())
+        history.total_age = int(history.ages.sum())
         self._rewards.restore(state["rewards"])
         self._tree.set(np.arange(len(history.ages)), self._tree.weights)
         for number, mirror in history.mirrors.items():

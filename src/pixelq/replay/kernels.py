@@ -1,8 +1,37 @@
 """Replay's compiled loops. A slot is row * copies + copy."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pixelq.arrays import Array, compiled
+
+
+class Transitions(NamedTuple):
+    """Of a batch's sequences. Steps past the last real one repeat it, with a weight of 0."""
+
+    slots: Array  # [sequence, step]
+    ends: Array  # [return, sequence, step], the slot at which it ends
+    lengths: Array  # [return, sequence, step], from the sequence's start to there
+    actions: Array  # [sequence, step, return, part]
+    returns: Array  # [sequence, step, return]
+    discounts: Array
+    weights: Array  # [sequence, step]
+
+
+@compiled
+def begin_row(
+    ages: Array, actions: Array, last: int, start: int, first: Array, chosen: Array
+) -> int:
+    """Gives the change in the sum of all ages."""
+    change = 0
+    for copy in range(len(first)):
+        age = 0 if first[copy] else ages[last + copy] + 1
+        change += age - ages[start + copy]
+        ages[start + copy] = age
+        for part in range(actions.shape[1]):
+            actions[start + copy, part] = chosen[copy, part]
+    return change
 
 
 @compiled
@@ -70,52 +99,49 @@ def interleave_shifted(frames: Array, sources: Array, moves: Array, stacks: Arra
 
 
 @compiled
-def sum_returns(
-    ages: Array,
-    rewards: Array,
-    terminal: Array,
+def follow(
+    ring: tuple[Array, Array, Array, Array],
     copies: int,
     newest: int,
     n_step: int,
     discount: float,
+    unit: float,
     starts: Array,
-    steps: Array,
-    values: Array,
+    weights: Array,
+    found: tuple[Array, ...],
 ) -> None:
-    """For each step of each sequence: `steps` gets its place and its return's end, counted from the
-    start, and `values` its return, discount and 1. Steps past the last real one repeat it, with 0.
-    """
+    """Fills in `Transitions`. A second return is that of one step."""
+    ages, actions, rewards, terminal = ring
+    slots, ends, lengths, taken_actions, returns, discounts, step_weights = found
     size = len(ages)
-    for item in range(len(starts)):
-        start = starts[item]
-        known = (newest + start % copies - start) % size // copies - n_step + 1
-        for step in range(steps.shape[2]):
-            end = (start + step * copies) % size
-            total, factor, taken = 0.0, 1.0, 0
-            while step < known and taken < n_step and factor > 0:
-                following = (end + copies) % size
-                if ages[following] == 0:
-                    break
-                end, taken = following, taken + 1
-                total += factor * rewards[end]
-                factor *= 0.0 if terminal[end] else discount
-            if taken == 0:
-                known = 0
-                steps[0, item, step], steps[1, item, step] = (
-                    steps[0, item, step - 1],
-                    steps[1, item, step - 1],
-                )
-                values[0, item, step], values[1, item, step] = (
-                    values[0, item, step - 1],
-                    values[1, item, step - 1],
-                )
-            else:
-                steps[0, item, step], steps[1, item, step] = step, step + taken
-                values[0, item, step], values[1, item, step], values[2, item, step] = (
-                    total,
-                    factor,
-                    1,
-                )
+    for kind in range(len(ends)):
+        longest = 1 if kind else n_step
+        for item in range(len(starts)):
+            start = starts[item]
+            known = (newest + start % copies - start) % size // copies - longest + 1
+            slot, length, total, factor = start, 0, 0.0, 0.0
+            for step in range(slots.shape[1]):
+                here = (start + step * copies) % size
+                is_real = step < known and ages[(here + copies) % size] > 0
+                if is_real:
+                    slot, length, total, factor = here, step, 0.0, 1.0
+                    while length < step + longest and factor > 0:
+                        end = (start + (length + 1) * copies) % size
+                        if ages[end] == 0:
+                            break
+                        length += 1
+                        total += factor * rewards[end]
+                        factor *= 0.0 if terminal[end] else discount
+                else:
+                    known = 0
+                ends[kind, item, step] = (start + length * copies) % size
+                lengths[kind, item, step] = length
+                returns[item, step, kind], discounts[item, step, kind] = total / unit, factor
+                if kind == 0:
+                    slots[item, step], step_weights[item, step] = slot, is_real * weights[item]
+                for part in range(actions.shape[1]):
+                    taken = actions[(slots[item, step] + copies) % size, part]
+                    taken_actions[item, step, kind, part] = taken
 
 
 @compiled

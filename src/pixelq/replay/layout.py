@@ -1,6 +1,7 @@
 """The shapes that replay gives and a network takes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any, Literal, NamedTuple
 
@@ -29,25 +30,30 @@ class StreamLayout:
     def frame_bytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
 
-    @property
+    @cached_property
     def grid(self) -> tuple[int, ...]:
         """Tiles down and across; empty for features."""
         return tuple(side // self.tile for side in self.shape[1:])
 
-    @property
+    @cached_property
     def depth(self) -> int:
         """Numbers in one tile of one frame."""
         return self.shape[0] * self.tile**2
 
-    def tiled(self, frames: Array) -> Array:
-        """[copy, number]"""
+    @cached_property
+    def _line(self) -> np.dtype[Any]:
+        return np.dtype(f"V{self.tile}")
+
+    def store(self, frames: Array, stored: Array) -> None:
+        """Into [copy, number], tile by tile."""
         if not self.grid:
-            return frames
+            stored[:] = frames
+            return
         # Moving a tile's line as one item is several times faster than moving its bytes.
-        lines = np.ascontiguousarray(frames).view(f"V{self.tile}")
-        lines = lines.reshape(len(frames), -1, self.grid[0], self.tile, self.grid[1])
-        tiles = np.ascontiguousarray(lines.transpose(0, 2, 4, 1, 3)).view(np.uint8)
-        return tiles.reshape(len(frames), -1)
+        (rows, columns), count = self.grid, len(frames)
+        lines = np.ascontiguousarray(frames).view(self._line)
+        lines = lines.reshape(count, -1, rows, self.tile, columns).transpose(0, 2, 4, 1, 3)
+        stored.view(self._line).reshape(lines.shape)[:] = lines
 
 
 @dataclass(frozen=True)
@@ -64,15 +70,15 @@ class Layout:
     memory: int = 0
     returns: int = 1  # kinds of return, each with values of its own
 
-    @property
+    @cached_property
     def parts(self) -> int:
         return len(self.choices)
 
-    @property
+    @cached_property
     def widest(self) -> int:
         return max(self.choices)
 
-    @property
+    @cached_property
     def reach(self) -> int:
         """Rows that one input is built from."""
         return max(self.frames, self.past_actions)

@@ -29,7 +29,7 @@ class Tally:
         self.returns[step.first] = 0
         self.returns += step.rewards
         ended = []
-        for copy in np.flatnonzero(step.terminated | step.truncated).tolist():
+        for copy in (step.terminated | step.truncated).nonzero()[0].tolist():
             total = float(self.returns[copy])
             score = np.nan if step.scores is None else float(step.scores[copy])
             capped = not step.terminated[copy]

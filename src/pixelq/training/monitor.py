@@ -81,7 +81,10 @@ class Monitor:
                 stacklevel=1,
             )
         predicted = update.predicted[draw.batch.weights > 0]
-        self._since_report += update.loss, float(predicted.sum()) / len(predicted) * draw.unit, 1
+        sums = self._since_report
+        sums[0] += update.loss
+        sums[1] += float(predicted.sum()) / len(predicted) * draw.unit
+        sums[2] += 1
 
     def note_step(self, step: Step, clock: Clock) -> Events:
         counters, every = clock.counters, self._settings.saving.agent_steps
