@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import pixelq
 from pixelq.config.settings import NetworkSettings
+from pixelq.learning.fused import patches, team
 from pixelq.learning.fused.product import LANES, kernel, multiply
 from pixelq.learning.learner import Learner
 from pixelq.learning.network import QNetwork
@@ -87,6 +88,49 @@ def test_values_and_gradients_are_those_of_the_layers(items, size, sees, choices
     expected, found = values_and_gradients(plain, inputs), values_and_gradients(fused, inputs)
     for name, tensor in expected.items():
         # Rounding can put a sum on the other side of a kink, which changes a few gradients.
+        assert (found[name] - tensor).norm() <= 5e-3 * tensor.norm() + 1e-5, name
+
+
+@given(
+    shape=st.tuples(st.integers(1, 3), st.integers(4, 12), st.integers(4, 12), st.integers(1, 3)),
+    side=st.integers(1, 4),
+    stride=st.integers(1, 3),
+    margins=st.tuples(*[st.tuples(st.integers(0, 2), st.integers(0, 2))] * 2),
+    share=st.sampled_from([0, 0.03, 0.5]),
+)
+@settings(max_examples=100, deadline=None, derandomize=True)
+def test_each_distinct_patch_is_listed_once_and_found_again(shape, side, stride, margins, share):
+    random = np.random.default_rng(side)
+    grid = random.choice(np.uint32([0, 1, 2**31]), shape, p=[1 - share, share / 2, share / 2])
+    padded = np.pad(grid, [(0, 0), *margins, (0, 0)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (side, side), (1, 2))
+    windows = windows[:, ::stride, ::stride].transpose(0, 1, 2, 4, 5, 3)
+    listed, numbers = patches.distinct(grid, side, stride, margins)
+    assert len(np.unique(listed, axis=0)) == len(listed) == numbers.max()
+    assert np.array_equal(listed[numbers[..., 0] - 1], windows.reshape(*windows.shape[:3], -1))
+
+
+@given(
+    items=st.integers(1, 35),
+    size=st.sampled_from([(80, 80), (84, 84), (37, 50)]),
+    sees=st.sampled_from([(1, 0), (3, 0), (1, 5)]),
+    kind=st.sampled_from(["nature", "pooled"]),
+    frames=st.sampled_from([4, 4, 1]),
+    past_actions=st.integers(0, 1),
+    dense=st.sampled_from([[512], [250, 7]]),
+    threads=st.integers(1, 3),
+)
+@settings(max_examples=25, deadline=None, derandomize=True)
+def test_skipping_repeats_keeps_values_and_gradients(items, size, sees, threads, **options):
+    plain, inputs = network_and_inputs(items, size, *sees, (3,), **options)
+    pictures = inputs.stacks[0]
+    pictures[:, : pictures.shape[1] // 2] = pictures[0, 0, 0].clone()
+    pictures[-1] = pictures[0]
+    fused = deepcopy(plain)
+    fused.fuse()
+    with team.of(threads):
+        found = values_and_gradients(fused, inputs)
+    for name, tensor in values_and_gradients(plain, inputs).items():
         assert (found[name] - tensor).norm() <= 5e-3 * tensor.norm() + 1e-5, name
 
 

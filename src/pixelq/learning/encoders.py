@@ -13,7 +13,7 @@ from pixelq.arrays import CODES, Array
 from pixelq.config.settings import NetworkSettings
 from pixelq.errors import PixelqError, UsersFailure, describe
 from pixelq.learning.centring import Centring
-from pixelq.learning.fused import tiles
+from pixelq.learning.fused import repeats, tiles
 from pixelq.learning.fused.product import LANES
 from pixelq.learning.layers import (
     Conv,
@@ -59,6 +59,7 @@ class Encoder(nn.Module):
     is_light = True  # its operations are too short for PyTorch's threads
     is_ours = True  # so it has no modes, draws no random numbers, and works in any precision
     precision, is_fused = torch.float32, False
+    can_skip_repeats = False
 
     def observe(self, stacks: Tensor) -> None:
         """Called with every training batch."""
@@ -118,6 +119,8 @@ class PictureEncoder(GridEncoder):
         self._first.whitens = settings.whiten
         by_tiles = (stream.tile > 1 or stream.cell > 0) and settings.kind in BY_TILES
         self._can_be_fused = by_tiles and settings.channels % LANES == 0
+        is_of_words = settings.frames * stream.depth % repeats.WORD == 0
+        self.can_skip_repeats = settings.kind in ("nature", "pooled") and is_of_words
         self._finish(settings, stream, layout)
 
     @property
@@ -132,10 +135,14 @@ class PictureEncoder(GridEncoder):
         return layers[0], self.centring or layers[-1]
 
     def forward(self, stacks: Tensor) -> Tensor:
+        if self.is_fused and self.can_skip_repeats:
+            return repeats.encode(stacks, self.layers)
         layers = self._fused_layers
         return tiles.encode(stacks, *layers) if layers else super().forward(stacks)
 
     def frozen(self) -> Callable[[Array], Array]:
+        if self.is_fused and self.can_skip_repeats:
+            return repeats.frozen(self.layers)
         layers = self._fused_layers
         return tiles.frozen(*layers) if layers else super().frozen()
 

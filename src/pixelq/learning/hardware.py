@@ -13,7 +13,7 @@ from pixelq.arrays import Array
 from pixelq.config.settings import MachineSettings
 from pixelq.errors import PixelqError
 from pixelq.learning.actor import Predict
-from pixelq.learning.fused import dense
+from pixelq.learning.fused import dense, team
 from pixelq.learning.head import MOST_MIXED
 from pixelq.learning.network import QNetwork
 from pixelq.learning.transfers import as_tensors
@@ -37,13 +37,6 @@ def precision_for(settings: MachineSettings, device: torch.device) -> torch.dtyp
     return torch.bfloat16 if halved else torch.float32
 
 
-def threads_for(network: QNetwork, cores: int, shared: bool) -> int:
-    """PyTorch's own. `shared`: the games work at the same time, and get half of the cores."""
-    if network.is_light or not network.has_grids:
-        return 1
-    return max(1, cores // 2) if shared else cores
-
-
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
@@ -58,6 +51,16 @@ def torch_threads(count: int) -> Iterator[None]:
 def borrowed_torch(threads: int) -> Iterator[None]:
     """Leaves the caller's thread count and random numbers as they were."""
     with torch_threads(threads), torch.random.fork_rng(devices=[]), torch.enable_grad():
+        yield
+
+
+@contextmanager
+def threads_for(network: QNetwork, cores: int, shared: bool) -> Iterator[None]:
+    """`borrowed_torch`, with the threads that this network gains by. `shared`: the games work at
+    the same time, and get half of the cores.
+    """
+    count = 1 if network.is_light or not network.has_grids else max(1, cores // (1 + shared))
+    with borrowed_torch(1 if network.skips_repeats else count), team.of(count):
         yield
 
 

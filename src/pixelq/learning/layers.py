@@ -34,11 +34,12 @@ class Conv(nn.Module):
         self.stride, self.padding = stride, padding
         self.weight, self.bias = _initial(outputs, kernel, kernel, inputs)
 
-    def forward(self, maps: Tensor) -> Tensor:
-        return self.convolve(maps, self.weight, self.bias)
+    def folded(self) -> tuple[Tensor, Tensor]:
+        """The weight and bias that apply to the maps as they come."""
+        return self.weight, self.bias
 
-    def convolve(self, maps: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        weight, bias = weight.to(maps.dtype), bias.to(maps.dtype)
+    def forward(self, maps: Tensor) -> Tensor:
+        weight, bias = (one.to(maps.dtype) for one in self.folded())
         return functional.conv2d(maps, weight.permute(0, 3, 1, 2), bias, self.stride, self.padding)
 
 
@@ -69,11 +70,11 @@ class PixelConv(Conv):
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("mixing", torch.eye(inputs) / 255)
 
-    def forward(self, maps: Tensor) -> Tensor:
+    def folded(self) -> tuple[Tensor, Tensor]:
         if not self.whitens:
-            return self.convolve(maps, self.weight * (1 / 255), self.bias)
+            return self.weight * (1 / 255), self.bias
         weight = self.weight @ self.mixing
-        return self.convolve(maps, weight, self.bias - (weight @ self.mean).sum((1, 2)))
+        return weight, self.bias - (weight @ self.mean).sum((1, 2))
 
     def whiten(self, stacks: Tensor, frames: int) -> None:
         """Decorrelate a tile's pixels in this sample, and play down what stands still."""
@@ -154,9 +155,9 @@ class SamePad(nn.Module):
         super().__init__()
         self.kernel, self.stride = kernel, stride
 
+    def margins(self, side: int) -> tuple[int, int]:
+        total = max(self.kernel - (side % self.stride or self.stride), 0)
+        return total // 2, total - total // 2
+
     def forward(self, maps: Tensor) -> Tensor:
-        margins = []
-        for side in (maps.shape[3], maps.shape[2]):
-            total = max(self.kernel - (side % self.stride or self.stride), 0)
-            margins += [total // 2, total - total // 2]
-        return functional.pad(maps, margins)
+        return functional.pad(maps, [*self.margins(maps.shape[3]), *self.margins(maps.shape[2])])

@@ -38,14 +38,17 @@ class Learner:
         self._targets_rule = ideas.targets_rule(settings.learning)
         self._loss_rule = ideas.loss_rule(settings.learning)
         # The actor has a copy, so that it can play while `online` is being changed.
-        self.online, self.acting, self.average = network, twin(), twin()
-        self._networks = {"online": network, "acting": self.acting, "average": self.average}
-        if settings.target.update != "none":
-            self._networks["target"] = twin()
+        self.online, self.acting = network, twin()
+        self.average = twin() if settings.learning.average > 1 else network
+        self.target = network if settings.target.update == "none" else twin()
+        self.target_version = 0  # counts its changes
+        copies = {"acting": self.acting, "average": self.average, "target": self.target}
+        self._networks = {name: one for name, one in copies.items() if one is not network}
+        self._networks["online"] = network
         self._weights = {name: _flatten(one) for name, one in self._networks.items()}
         self.parameters = _trainable(network)
         self.optimiser = Optimiser(
-            self._weights["online"], self.parameters, self._settings, precision
+            self._weights["online"], self.parameters, self._settings, precision, network.is_fused
         )
         self._average_share = torch.ones((), device=self._weights["online"].device)
         self._average_span = 1
@@ -88,10 +91,13 @@ class Learner:
         def find(name: str, later: bool) -> Tensor:
             network = self._networks.get(name, self.online)
             inputs = batch.next_inputs if later else batch.inputs
-            # The online network may still be taking its last step until `outputs` returns.
-            found = outputs(not later) if network is self.online else None
-            found = network(inputs) if later or found is None else found
-            q_values = objective.masked(network.q_values(found), inputs.masks).flatten(0, 1)
+            if later and name == "target" and batch.next_target_values:
+                q_values = batch.next_target_values()
+            else:
+                # The online network may still be taking its last step until `outputs` returns.
+                found = outputs(not later) if network is self.online else None
+                q_values = network.q_values(network(inputs) if later or found is None else found)
+            q_values = objective.masked(q_values, inputs.masks).flatten(0, 1)
             if later and batch.next_rows is not None:
                 q_values = q_values[batch.next_rows]
             return q_values.flatten(0, 1)
@@ -127,7 +133,8 @@ class Learner:
 
     def descend(self, loss: Tensor) -> None:
         self.optimiser.step(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
-        self._weights["average"].lerp_(self._weights["online"], self._average_share)
+        if "average" in self._weights:
+            self._weights["average"].lerp_(self._weights["online"], self._average_share)
 
     def _for_each_part(self, values: Tensor) -> Tensor:
         return values if self._parts == 1 else values.repeat_interleave(self._parts)
@@ -138,6 +145,7 @@ class Learner:
     def prepare(
         self, rate: float, copy_to_target: bool, unit: float, largest_reward: float
     ) -> None:
+        self.target_version += copy_to_target or unit != self.unit
         if self.unit and unit != self.unit:  # what was learned stays true in the new unit
             for network in self._networks.values():
                 for parameter in network.head.parameters():
@@ -169,11 +177,12 @@ class Learner:
 
     def state(self) -> State:
         tensors = {name: tensor.cpu().numpy() for name, tensor in self.tensors().items()}
+        tensors.setdefault("average", tensors["online"])  # a resume may begin to average
         return {"updates": self.updates, "unit": self.unit, "tensors": tensors}
 
     def restore(self, state: State) -> None:
         self.optimiser.count, self.unit = state["updates"], state["unit"]
-        arrays = self.state()["tensors"]
+        arrays = {name: tensor.cpu().numpy() for name, tensor in self.tensors().items()}
         fill(arrays, state["tensors"])
         for name, tensor in self.tensors().items():
             tensor.copy_(torch.from_numpy(arrays[name].copy()))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pixelq.config.settings import NetworkSettings
 from pixelq.learning.encoders import CustomEncoder, Encoder, make_encoders, tiled
-from pixelq.learning.fused import dense
+from pixelq.learning.fused import dense, wide
 from pixelq.learning.head import Head
 from pixelq.learning.layers import Dense
 from pixelq.replay.layout import Inputs, Layout, StreamLayout
@@ -62,10 +62,12 @@ class QNetwork(nn.Module):
         pieces = [*vectors, inputs.past_actions] if self.layout.past_actions else vectors
         pieces = [one if one.dtype == self.precision else one.to(self.precision) for one in pieces]
         values = torch.cat(pieces, 1) if len(pieces) > 1 else pieces[0]
-        if self.is_fused and self.memory is None:
+        if self.is_fused and self.is_light and self.memory is None:
             numbers = dense.through(values, [self.first, *self.hidden, self.head], self.norm)
             return Outputs(self.head.arranged(numbers), None, vectors)
-        values, memories = self.norm(self.first(values).float()).relu(), inputs.memories
+        is_shared_out = self.is_fused and not self.is_light
+        values = wide.through(values, self.first) if is_shared_out else self.first(values).float()
+        values, memories = self.norm(values).relu(), inputs.memories
         if self.memory is not None:
             recalled = []
             for step in values.unflatten(0, (memories.shape[0], -1)).unbind(1):
@@ -95,6 +97,12 @@ class QNetwork(nn.Module):
         return all(encoder.is_light for encoder in self.encoders)
 
     @property
+    def skips_repeats(self) -> bool:
+        """Once fused, in all of its large encoders."""
+        large = [encoder for encoder in self.encoders if not encoder.is_light]
+        return bool(large) and all(encoder.can_skip_repeats for encoder in large)
+
+    @property
     def is_ours(self) -> bool:
         return all(encoder.is_ours for encoder in self.encoders)
 
@@ -106,8 +114,8 @@ class QNetwork(nn.Module):
                 encoder.precision = precision
 
     def fuse(self, wanted: bool = True) -> None:
-        """Use compiled loops for the light layers, which then run only on the CPU, in float32."""
-        self.is_fused = wanted and self.is_light
+        """Use compiled loops where there are any, which run only on the CPU, in float32."""
+        self.is_fused = wanted and (self.is_light or self.skips_repeats)
         for encoder in self.encoders:
             encoder.is_fused = self.is_fused
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from pixelq.config.settings import LearningSettings
+from pixelq.learning.fused import adam
 
 EPSILON = 1e-8
 WIDEST_ROTATION = 1024  # the cost grows with the square of a layer's inputs
@@ -81,8 +82,9 @@ class Optimiser:
         parameters: Sequence[Tensor],
         settings: LearningSettings,
         precision: torch.dtype,
+        is_fused: bool = False,
     ) -> None:
-        self._weights, self._settings = weights, settings
+        self._weights, self._settings, self._is_fused = weights, settings, is_fused
         self.count = 0  # updates begun
         # On the CPU these share their memory; on a GPU the executor copies one to the other.
         self.schedule = np.zeros(3, np.float32)
@@ -127,9 +129,15 @@ class Optimiser:
             torch._foreach_copy_(self._rotated, [one.gradient @ one.rounded for one in bases])
 
         mean, square, work, (first, second) = self._mean, self._square, self._work, self._betas
-        mean.lerp_(work, 1 - first)
-        square.mul_(second).addcmul_(work, work, value=1 - second)
-        torch.div(mean, torch.sqrt(square, out=work).add_(self._epsilon), out=work)
+        if self._is_fused:
+            vectors = [one.numpy() for one in (work, mean, square, self._weights)]
+            adam.step(vectors, self._betas, self.schedule, is_all := not (bases or self._boosts))
+            if is_all:
+                return
+        else:
+            mean.lerp_(work, 1 - first)
+            square.mul_(second).addcmul_(work, work, value=1 - second)
+            torch.div(mean, torch.sqrt(square, out=work).add_(self._epsilon), out=work)
 
         if bases:
             torch._foreach_copy_(self._rounded, self._rotated)

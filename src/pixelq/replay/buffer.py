@@ -220,7 +220,7 @@ class Replay:
             found.discounts.ravel(),
             found.weights.ravel(),
         )
-        return Draw(batch, starts, treatment.unit, treatment.largest)
+        return Draw(batch, starts, found.ends.ravel(), treatment.unit, treatment.largest)
 
     def _later(self, found: kernels.Transitions) -> tuple[Inputs, Array | None]:
         """A batch's `next_inputs` and `next_rows`."""

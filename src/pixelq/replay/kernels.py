@@ -59,6 +59,13 @@ def interleave(frames: Array, sources: Array, stacks: Array, tiles: int) -> None
     words, depth = frames.shape[1] // tiles, sources.shape[1]
     for item in range(len(sources)):
         stack = stacks[item]
+        if (words, depth) == (1, 4):  # the usual case, written out so that it is vectorised
+            first, second = frames[sources[item, 0]], frames[sources[item, 1]]
+            third, fourth = frames[sources[item, 2]], frames[sources[item, 3]]
+            for tile in range(tiles):
+                stack[4 * tile], stack[4 * tile + 1] = first[tile], second[tile]
+                stack[4 * tile + 2], stack[4 * tile + 3] = third[tile], fourth[tile]
+            continue
         for position in range(depth):
             frame = frames[sources[item, position]]
             for word in range(words):

@@ -103,10 +103,12 @@ class Batch(NamedTuple):
     returns: Any  # [item * return], in `unit`s
     discounts: Any  # [item * return], 0 where the episode terminated
     weights: Any  # [item], 0 where a sequence ran past its episode or into the future
+    next_target_values: Any = None  # gives the target network's for `next_inputs`, if they are kept
 
 
 class Draw(NamedTuple):
     batch: Batch
     starts: Array  # the slot of each item, or of each sequence
+    ends: Array  # the slots at which the returns end
     unit: float  # of the returns
     largest: float  # reward, in that unit

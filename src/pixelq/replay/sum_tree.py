@@ -23,7 +23,7 @@ class SumTree:
         _set_run(self._sums, first, chosen, weight)
 
     def spread(self, places: Array) -> Array:
-        """Cuts the total weight into equal shares, and finds the item at a place, 0 to 1, in each."""
+        """Cuts the total weight into equal shares, and finds the item at a place in each."""
         return _spread(self._sums, places)
 
 

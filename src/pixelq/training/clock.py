@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import numpy as np
-
 from pixelq.config.settings import DEFAULT_SECONDS, BudgetSettings, Settings, TargetSettings
 from pixelq.learning.executor import Tick
 from pixelq.learning.exploration import epsilon_at, minima_passed

@@ -78,7 +78,7 @@ def evaluate(
 
     with (
         showing(progress, transient=True) as display,
-        hardware.borrowed_torch(hardware.threads_for(agent.network, cores, source.works_alongside)),
+        hardware.threads_for(agent.network, cores, source.works_alongside),
     ):
         with closing(source.open(interface, copies, cores)) as envs:
             played = Rounds(agent.actor(copies), envs, request.episodes, seed)

@@ -16,6 +16,7 @@ from pixelq.replay.buffer import Replay
 from pixelq.training.clock import Clock, Counters
 from pixelq.training.monitor import Events, Monitor
 from pixelq.training.seeds import Use, derived
+from pixelq.training.target_values import TargetValues, are_worth_keeping
 
 CALIBRATION_SAMPLE = 256
 
@@ -39,6 +40,8 @@ class Trainer:
         self.replay = Replay(layout, settings, derived(seed, Use.REPLAY), learner.unit)
         self.clock = Clock(settings, Counters())
         self.monitor = Monitor(settings, self.explorer, executor, self.replay)
+        keeps = are_worth_keeping(settings, learner)
+        self._target_values = TargetValues(self.replay.history, learner) if keeps else None
         self._in_episodes, self._is_calibrated = False, pretrained
         self._has_compiled = False
 
@@ -54,6 +57,8 @@ class Trainer:
             games.send(actor.choose())  # the games step while the learner works
             for tick in self._updates_due():
                 draw = replay.sample(clock.progress)
+                if self._target_values:
+                    draw = self._target_values.supplied(draw)
                 update = executor.update(draw, tick)
                 monitor.note_update(update, draw)
                 if self.settings.replay.priority:

@@ -40,12 +40,11 @@ def open_session(plan: Plan, start: Agent | None) -> Iterator[Session]:
     settings, source, outline = plan.settings, plan.source, plan.outline()
     cores, env = machine.cores(settings.machine.threads), settings.env
     device = hardware.device_for(settings.machine)
-    # Not by `env.stepping`, which may follow a timing, while a seed must repeat exactly.
-    threads = hardware.threads_for(outline, cores, source.works_alongside)
     with (
         closing(source.open(plan.interface, env.count, cores, env.training_limit)) as games,
         closing(Checks(plan)) as checks,
-        hardware.borrowed_torch(threads),
+        # Not by `env.stepping`, which may follow a timing, while a seed must repeat exactly.
+        hardware.threads_for(outline, cores, source.works_alongside),
         hardware.repeatable(derived(settings.seed, Use.WEIGHTS), device),
     ):
         network = plan.description.new_network(plan.ideas.encoder)
