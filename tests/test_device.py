@@ -166,9 +166,29 @@ def test_a_callers_choice_of_gpu_precision_is_no_obstacle(train):
         assert train(toys.Cue, 200, **SHORT).description.steps >= 200
 
 
-def test_auto_leaves_a_gpu_alone(monkeypatch):
+@pytest.mark.parametrize(
+    ("preset", "ideas", "device"),
+    [
+        ("yenchenlin", Ideas(), "cuda"),
+        ("fast", Ideas(), "cpu"),
+        ("yenchenlin", Ideas(loss="pixelq.rules:huber_loss"), "cpu"),
+    ],
+)
+def test_auto_takes_a_gpu_for_our_own_large_networks(monkeypatch, preset, ideas, device):
+    plan = make_plan("flappy", preset, [], ideas)
+    monkeypatch.setattr(hardware, "_cuda_works", lambda: True)
+    assert hardware.device_for(plan.settings.machine, plan.outline(), ideas).type == device
+
+
+def test_auto_passes_over_a_gpu_that_cannot_be_used(monkeypatch):
+    def too_old(*_, **__):
+        raise RuntimeError("no kernel image is available for execution on the device")
+
+    plan = make_plan("flappy", "yenchenlin", [])
+    outline = plan.outline()
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert hardware.device_for(make_plan("flappy", "yenchenlin", []).settings.machine).type == "cpu"
+    monkeypatch.setattr(torch, "ones", too_old)
+    assert hardware.device_for(plan.settings.machine, outline, Ideas()).type == "cpu"
 
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -192,3 +212,23 @@ def test_an_agent_trained_on_cuda_resumes_and_plays_on_the_cpu(train):
     assert pixelq.evaluate(agent).mean_return == 1
     resumed = pixelq.resume("run", steps=500, env="toys:PictureCue-v0")
     assert pixelq.evaluate(resumed).mean_return == 1
+
+
+def with_dropout(shape):
+    return torch.nn.Sequential(torch.nn.Conv2d(shape[0], 4, 8, 8), torch.nn.Dropout())
+
+
+@needs_cuda
+@pytest.mark.filterwarnings("ignore:.*your own Python code", "error:.*CUDA graph.*(numbers|error)")
+@pytest.mark.parametrize("kind", ["nature", "pooled", "residual", "dropout"])
+def test_on_cuda_a_resumed_run_ends_with_the_same_weights(train, kind):
+    own = {"encoder": with_dropout} if kind == "dropout" else {}
+    options = {"device": "cuda"} | own if own else {"network__kind": kind}
+    options |= {"preset": "chuchro-gupta", "target__interval": 50}
+    torch.cuda.reset_peak_memory_stats()
+    train("pixelcopter", 800, out="whole", **options)
+    assert torch.cuda.max_memory_allocated() > 20_000 * 80 * 80  # replay's pictures
+    train("pixelcopter", 650, out="halves", **options)
+    pixelq.resume("halves", steps=150, **own)
+    whole, halves = (load_file(f"{run}/latest.safetensors") for run in ("whole", "halves"))
+    torch.testing.assert_close(whole, halves, rtol=0, atol=0)

@@ -232,11 +232,11 @@ class ExplorationSettings(Section):
 
 class MachineSettings(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where the network runs. `auto` is the CPU: `cuda` has not yet been run on a GPU."""
+    """Where it learns. `auto`: an NVIDIA GPU for pixelq's large networks, and otherwise the CPU."""
     threads: int = Field(default=0, ge=0, le=1024)
     """Cores to use. 0: choose. A seed repeats exactly only with the same number."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of SOAP and of large networks in training. `auto`: bfloat16 where the processor has it."""
+    """Of SOAP, and of layers that are not compiled. `auto`: bfloat16 on a processor that has it."""
 
 
 class SavingSettings(Section):

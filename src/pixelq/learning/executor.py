@@ -159,7 +159,7 @@ class DeviceExecutor(Executor):
         self._main = self._streams.current_stream()
         self._for_acting = self._streams.Stream() if is_apart else self._main
         self._for_acting.wait_stream(self._main)
-        self._for_targets = self._streams.Stream()
+        self._for_targets, self._seed = self._streams.Stream(), torch.initial_seed()
 
     def predict(self, inputs: Inputs) -> tuple[Array, Any]:
         with self._streams.stream(self._for_acting):
@@ -173,6 +173,9 @@ class DeviceExecutor(Executor):
     def update(self, draw: Draw, tick: Tick) -> Callable[[], Update]:
         learner = self._learner
         learner.prepare(*tick, draw.unit, draw.largest)
+        if not learner.is_ours and self._device.type == "cuda":
+            # A user's dropout then repeats across a resume, with no state to save.
+            torch.cuda.manual_seed((self._seed + learner.updates) % 2**64)
         self._for_acting.wait_stream(self._main)  # for its copy of the weights, not for the update
         outcome = self._updates[learner.has_large_rewards]((draw.batch, learner.optimiser.schedule))
         learner.optimiser.adapt()

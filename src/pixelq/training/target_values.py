@@ -47,10 +47,10 @@ class TargetValues:
 
     def supplied(self, draw: Draw) -> Draw:
         """Read during the update, which may first copy the target network."""
-        batch = draw.batch._replace(next_target_values=partial(self._at, draw.ends))
+        batch = draw.batch._replace(next_target_values=partial(self.at, draw.ends))
         return draw._replace(batch=batch)
 
-    def _at(self, slots: Array) -> Tensor:
+    def at(self, slots: Array) -> Tensor:
         history, size = self._history, len(self._values)
         written, blocks = history.rows_added * history.copies, slots // BLOCK
         starts = blocks * BLOCK
