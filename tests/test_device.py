@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import pixelq
+from pixelq.envs import workers
 from pixelq.learning import graphs, hardware, transfers
 from pixelq.learning.executor import DeviceExecutor
 from pixelq.learning.ideas import Ideas
@@ -189,6 +190,11 @@ def test_auto_passes_over_a_gpu_that_cannot_be_used(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "ones", too_old)
     assert hardware.device_for(plan.settings.machine, outline, Ideas()).type == "cpu"
+
+
+def test_games_are_not_forked_once_cuda_is_in_use(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    assert not workers._forks()
 
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

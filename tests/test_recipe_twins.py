@@ -19,7 +19,7 @@ from pixelq.replay.layout import Layout, StreamLayout
 from pixelq.steps import Choice, Step
 from pixelq.training.plan import make_plan
 from pixelq.training.session import open_session
-from pixelq.training.target_values import TargetValues
+from pixelq.training.target_values import TargetValues, are_worth_keeping
 
 
 def nature():
@@ -53,6 +53,7 @@ def as_the_twins(network):
 )
 def test_updates_are_those_of_the_equations(preset, layers, loss_of):
     small = {"replay.capacity": 200, "replay.warmup": 190, "budget.steps": 220}
+    small |= {"machine.device": "cpu"}
     plan = make_plan("flappy", preset, [small | {"target.interval": 15, "machine.threads": 2}])
     convolutions, width, dense = layers()
     twin = nn.Sequential(
@@ -138,3 +139,13 @@ def test_averaging_can_begin_and_end_at_a_resume(train):
     trained = pixelq.load("run/latest.safetensors").network.first.weight
     for average in (50, 1):
         assert (resumed_with(average) - trained).norm() < 0.05 * trained.norm()
+
+
+@pytest.mark.parametrize(
+    ("change", "are_kept"),
+    [({}, True), ({"learning.rewards": "scaled"}, False), ({"target.interval": 1000}, False)],
+)
+def test_target_values_are_kept_only_where_they_last(change, are_kept):
+    plan = make_plan("pixelcopter", "chuchro-gupta", [change | {"machine.device": "cpu"}])
+    with open_session(plan, None) as session:
+        assert are_worth_keeping(plan.settings, session.trainer.executor.learner) == are_kept

@@ -46,7 +46,7 @@ class WorkersTraceback(Exception):
 
 def _forks() -> bool:
     """On Linux, unless the program chose to spawn, or has what a child must not inherit: a pygame
-    window, or Ray's connections, which crash it even after they were shut down.
+    window, CUDA, or Ray's connections, which crash it even after they were shut down.
 
     Python's own default starts afresh, and each process then spends seconds and up to 400 MB on
     importing the game again. A game may need dozens of processes.
@@ -57,7 +57,8 @@ def _forks() -> bool:
     on_screen = (
         display and display.get_init() and display.get_driver() not in ("dummy", "offscreen")
     )
-    return may and not on_screen and "ray" not in sys.modules
+    on_cuda = (cuda := sys.modules.get("torch.cuda")) and cuda.is_initialized()
+    return may and not on_screen and not on_cuda and "ray" not in sys.modules
 
 
 def why_it_cannot_move(recipe: object) -> str | None:

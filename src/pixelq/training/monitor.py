@@ -56,12 +56,12 @@ class Monitor:
 
     def note_update(self, update: Callable[[], Update], draw: Draw) -> None:
         """Unless priorities need them now, its figures are read after the next has begun."""
-        self._catch_up()
+        self.catch_up()
         self._unread = update, draw, self._executor.updates
         if self._settings.replay.priority:
-            self._catch_up()
+            self.catch_up()
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         if unread := self._unread:
             self._unread = None
             self._add(unread[0](), *unread[1:])
@@ -111,7 +111,7 @@ class Monitor:
             )
 
     def _report(self, clock: Clock) -> Metrics:
-        self._catch_up()
+        self.catch_up()
         counters, count = clock.counters, self._executor.updates
         loss, q_value, updates = self._since_report.tolist()
         self._since_report[:] = 0
@@ -133,7 +133,7 @@ class Monitor:
         } | self.recent.metrics()
 
     def state(self) -> State:
-        self._catch_up()
+        self.catch_up()
         arrays = {"returns": self._tally.returns, "since_report": self._since_report}
         return arrays | {"recent": self.recent.state()}
 

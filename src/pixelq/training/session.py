@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from compression.zstd import ZstdError
 from contextlib import ExitStack, closing, contextmanager
 
+import torch
+
 from pixelq.agent import Agent
 from pixelq.arrays import State
 from pixelq.display.lines import Display
@@ -93,6 +95,8 @@ class Session:
             f"{settings.replay.warmup:,}",
             settings.learning.steps_per_update,
         )
+        if self.trainer.executor.learner.parameters[0].is_cuda:
+            log.info("Learns: on %s", torch.cuda.get_device_name())
 
     def restore(self, state: State, folder: RunFolder) -> None:
         try:
@@ -210,6 +214,7 @@ class Session:
         self._write(folder, BEST, best.weights, best.steps, best.reward_scale)
 
     def _write_latest(self, folder: RunFolder, name: str) -> None:
+        self.trainer.monitor.catch_up()  # which says more of a loss that is not finite
         learner, steps = self.trainer.executor.learner, self.trainer.clock.counters.steps
         self._write(folder, name, learner.average.state_dict(), steps, learner.unit or 1.0)
 

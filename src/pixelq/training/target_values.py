@@ -20,8 +20,9 @@ FEWEST_DRAWS = 2  # of a stored step between two copies, from which keeping its 
 def are_worth_keeping(settings: Settings, learner: Learner) -> bool:
     """A GPU finds them beside the forward pass, and a light network's second thread does."""
     network, learning, target = learner.online, settings.learning, settings.target
-    # Features are standardised by moments that change in every update.
-    stand_still = network.is_ours and all(stream.grid for stream in network.layout.streams)
+    # The features' moments change in every update, and the unit of scaled rewards in many.
+    has_features = not all(stream.grid for stream in network.layout.streams)
+    stand_still = network.is_ours and not has_features and learning.rewards != "scaled"
     draws = target.interval * learning.batch / learning.steps_per_update
     return (
         target.update != "none"
