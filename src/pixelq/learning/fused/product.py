@@ -39,7 +39,13 @@ def helper[Function: Callable[..., Any]](function: Function) -> Function:
 def room(*shape: int) -> Array:
     """It begins on a cache line, so that no vector straddles two."""
     spare = np.empty(prod(shape) + LANES, np.float32)
-    return np.ndarray(shape, np.float32, spare, -spare.ctypes.data % (4 * LANES))
+    return np.ndarray(shape, np.float32, spare, _bytes_to_a_line(spare))
+
+
+@compiled
+def _bytes_to_a_line(array: Array) -> np.int64:
+    """In Python, asking for an address takes longer than the allocation."""
+    return -np.int64(array.ctypes.data) % (4 * LANES)
 
 
 def padded(columns: int) -> int:
