@@ -167,29 +167,9 @@ def test_a_callers_choice_of_gpu_precision_is_no_obstacle(train):
         assert train(toys.Cue, 200, **SHORT).description.steps >= 200
 
 
-@pytest.mark.parametrize(
-    ("preset", "ideas", "device"),
-    [
-        ("yenchenlin", Ideas(), "cuda"),
-        ("fast", Ideas(), "cpu"),
-        ("yenchenlin", Ideas(loss="pixelq.rules:huber_loss"), "cpu"),
-    ],
-)
-def test_auto_takes_a_gpu_for_our_own_large_networks(monkeypatch, preset, ideas, device):
-    plan = make_plan("flappy", preset, [], ideas)
-    monkeypatch.setattr(hardware, "_cuda_works", lambda: True)
-    assert hardware.device_for(plan.settings.machine, plan.outline(), ideas).type == device
-
-
-def test_auto_passes_over_a_gpu_that_cannot_be_used(monkeypatch):
-    def too_old(*_, **__):
-        raise RuntimeError("no kernel image is available for execution on the device")
-
-    plan = make_plan("flappy", "yenchenlin", [])
-    outline = plan.outline()
+def test_auto_leaves_a_gpu_alone(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch, "ones", too_old)
-    assert hardware.device_for(plan.settings.machine, outline, Ideas()).type == "cpu"
+    assert hardware.device_for(make_plan("flappy", "yenchenlin", []).settings.machine).type == "cpu"
 
 
 def test_games_are_not_forked_once_cuda_is_in_use(monkeypatch):
@@ -229,7 +209,7 @@ def with_dropout(shape):
 @pytest.mark.parametrize("kind", ["nature", "pooled", "residual", "dropout"])
 def test_on_cuda_a_resumed_run_ends_with_the_same_weights(train, kind):
     own = {"encoder": with_dropout} if kind == "dropout" else {}
-    options = {"device": "cuda"} | own if own else {"network__kind": kind}
+    options = {"device": "cuda"} | (own or {"network__kind": kind})
     options |= {"preset": "chuchro-gupta", "target__interval": 50}
     torch.cuda.reset_peak_memory_stats()
     train("pixelcopter", 800, out="whole", **options)

@@ -53,7 +53,6 @@ def as_the_twins(network):
 )
 def test_updates_are_those_of_the_equations(preset, layers, loss_of):
     small = {"replay.capacity": 200, "replay.warmup": 190, "budget.steps": 220}
-    small |= {"machine.device": "cpu"}
     plan = make_plan("flappy", preset, [small | {"target.interval": 15, "machine.threads": 2}])
     convolutions, width, dense = layers()
     twin = nn.Sequential(
@@ -146,6 +145,6 @@ def test_averaging_can_begin_and_end_at_a_resume(train):
     [({}, True), ({"learning.rewards": "scaled"}, False), ({"target.interval": 1000}, False)],
 )
 def test_target_values_are_kept_only_where_they_last(change, are_kept):
-    plan = make_plan("pixelcopter", "chuchro-gupta", [change | {"machine.device": "cpu"}])
+    plan = make_plan("pixelcopter", "chuchro-gupta", [change])
     with open_session(plan, None) as session:
         assert are_worth_keeping(plan.settings, session.trainer.executor.learner) == are_kept

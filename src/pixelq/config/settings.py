@@ -232,7 +232,7 @@ class ExplorationSettings(Section):
 
 class MachineSettings(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where it learns. `auto`: an NVIDIA GPU for pixelq's large networks, and otherwise the CPU."""
+    """Where it learns. `auto` is the CPU: `cuda` has been little tried, and not timed."""
     threads: int = Field(default=0, ge=0, le=1024)
     """Cores to use. 0: choose. A seed repeats exactly only with the same number."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

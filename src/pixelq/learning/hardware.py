@@ -15,7 +15,6 @@ from pixelq.errors import PixelqError
 from pixelq.learning.actor import Predict
 from pixelq.learning.fused import dense, team
 from pixelq.learning.head import MOST_MIXED
-from pixelq.learning.ideas import Ideas
 from pixelq.learning.network import QNetwork
 from pixelq.learning.transfers import as_tensors
 from pixelq.replay.layout import Inputs
@@ -24,26 +23,11 @@ CPU = torch.device("cpu")
 Prediction = tuple[Tensor, Tensor | None]  # Q-values [item, return, part, choice], and new memories
 
 
-def check_device(settings: MachineSettings) -> None:
+def device_for(settings: MachineSettings) -> torch.device:
+    """`auto` picks only what has been seen to work, and today's CUDA path has yet to be."""
     if settings.device == "cuda" and not torch.cuda.is_available():
         raise PixelqError("machine.device = 'cuda', but PyTorch finds no CUDA device")
-
-
-def device_for(settings: MachineSettings, network: QNetwork, ideas: Ideas) -> torch.device:
-    """A light network gains little by a GPU, and a user's code may not be written for one."""
-    gains = not network.is_light and not ideas.are_in_updates
-    on_cuda = settings.device == "cuda" or (settings.device == "auto" and gains and _cuda_works())
-    return torch.device("cuda") if on_cuda else CPU
-
-
-def _cuda_works() -> bool:
-    """AMD's cards answer to this name too. A card may also be too old for this PyTorch, or full."""
-    try:
-        return bool(
-            torch.version.cuda and torch.cuda.is_available() and torch.ones(1, device="cuda")
-        )
-    except RuntimeError:
-        return False
+    return torch.device("cuda") if settings.device == "cuda" else CPU
 
 
 def precision_for(settings: MachineSettings, device: torch.device) -> torch.dtype:

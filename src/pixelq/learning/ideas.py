@@ -41,10 +41,6 @@ class Ideas:
         named = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: idea for name, idea in named.items() if idea is not None}
 
-    @property
-    def are_in_updates(self) -> bool:
-        return bool(self.given.keys() - {"explore"})
-
     def check(self) -> None:
         for what in self.given.keys() & SIGNATURES:
             rule = self._rule(what)

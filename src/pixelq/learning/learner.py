@@ -54,7 +54,7 @@ class Learner:
         self._average_span = 1
         self._largest_reward = self._average_share.double()  # in units
         self.has_large_rewards = False  # the one thing that changes which operations `update` does
-        self.is_ours = network.is_ours and not ideas.are_in_updates
+        self.is_ours = network.is_ours and ideas.targets is None and ideas.loss is None
         self.unit = 0.0  # of the values, in the learning rewards; 0 until there are any
 
     def update(self, batch: Batch) -> Outcome:

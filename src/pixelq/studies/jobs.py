@@ -11,7 +11,6 @@ from pixelq.config.settings import Settings
 from pixelq.config.sources import dotted
 from pixelq.envs.sources import GameOrMaker
 from pixelq.errors import NoBetterThanChance, PixelqError, UsersFailure, describe
-from pixelq.learning import hardware
 from pixelq.learning.ideas import Ideas
 from pixelq.runs.folder import SETTINGS, RunFolder, locked, refuse_if_taken
 from pixelq.studies.design import Design, Trial
@@ -78,7 +77,7 @@ def plan_jobs(
         except PixelqError as error:
             raise PixelqError(f"the arm {arm!r} on {name}: {error}") from error
         memory = sum(machine.memory_needs(plan.settings, outline).values()) + PROCESS_BYTES
-        on_cuda = here and hardware.device_for(plan.settings.machine, outline, ideas).type == "cuda"
+        on_cuda = here and plan.settings.machine.device == "cuda"
         # All would use the first GPU, or the one game that there is.
         alone = on_cuda or ("env.count" in given and plan.source.may_exist_only_once)
         trial = Trial(name, arm, 0)

@@ -60,7 +60,7 @@ class Plan:
     def check_machine(self) -> None:
         if self.settings.saving.tensorboard:
             require_extra("tensorboard", "tensorboard", "logging to TensorBoard")
-        hardware.check_device(self.settings.machine)
+        hardware.device_for(self.settings.machine)
         machine.check_memory(self.settings, self.outline())
 
 

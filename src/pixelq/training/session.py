@@ -41,16 +41,14 @@ log = logging.getLogger("pixelq")
 def open_session(plan: Plan, start: Agent | None) -> Iterator[Session]:
     settings, source, outline = plan.settings, plan.source, plan.outline()
     cores, env = machine.cores(settings.machine.threads), settings.env
+    device = hardware.device_for(settings.machine)
     with (
         closing(source.open(plan.interface, env.count, cores, env.training_limit)) as games,
         closing(Checks(plan)) as checks,
         # Not by `env.stepping`, which may follow a timing, while a seed must repeat exactly.
         hardware.threads_for(outline, cores, source.works_alongside),
-        ExitStack() as stack,
+        hardware.repeatable(derived(settings.seed, Use.WEIGHTS), device),
     ):
-        # Only now, since the games' processes could not use CUDA if they were forked after this.
-        device = hardware.device_for(settings.machine, outline, plan.ideas)
-        stack.enter_context(hardware.repeatable(derived(settings.seed, Use.WEIGHTS), device))
         network = plan.description.new_network(plan.ideas.encoder)
         if start:
             network.load_state_dict(start.network.state_dict())
