@@ -297,10 +297,10 @@ def test_evaluation_steps_no_copy_that_has_played_its_episodes(train, monkeypatc
 )
 def test_retiring_copies_changes_no_result(train, monkeypatch, env, layer):
     agent = train(env, 1000, **layer)
-    retiring = pixelq.evaluate(agent, episodes=13, baseline=False)  # which follows the clock
+    retiring = pixelq.evaluate(agent, episodes=13)
     for kind in (BuiltinEnvs, OutsideEnvs):
         monkeypatch.delattr(kind, "retire")
-    assert pixelq.evaluate(agent, episodes=13, baseline=False) == retiring
+    assert pixelq.evaluate(agent, episodes=13) == retiring
 
 
 def test_evaluation_repeats_for_a_seed_and_takes_another_cap(train):

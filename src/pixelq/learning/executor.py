@@ -154,8 +154,7 @@ class DeviceExecutor(Executor):
             large: graphed("learning", self._learn, state=state) for large in (False, True)
         }
         self._acting = graphed("acting", partial(hardware.values, learner.acting))
-        # An update changes the features' moments and a user's buffers, which the actor reads.
-        is_apart = is_ours and all(stream.grid for stream in learner.online.layout.streams)
+        is_apart = is_ours and learner.acting.changes_only_by_weights
         self._main = self._streams.current_stream()
         self._for_acting = self._streams.Stream() if is_apart else self._main
         self._for_acting.wait_stream(self._main)

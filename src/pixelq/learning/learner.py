@@ -51,7 +51,6 @@ class Learner:
             self._weights["online"], self.parameters, self._settings, precision, network.is_fused
         )
         self._average_share = torch.ones((), device=self._weights["online"].device)
-        self._average_span = 1
         self._largest_reward = self._average_share.double()  # in units
         self.has_large_rewards = False  # the one thing that changes which operations `update` does
         self.is_ours = network.is_ours and ideas.targets is None and ideas.loss is None
@@ -157,10 +156,7 @@ class Learner:
             if name in self._weights:
                 self._weights[name].copy_(self._weights["online"])
         self.optimiser.prepare(rate)
-        span = max(min(self._settings.average, 1 + self.updates // 10), 1)
-        if span != self._average_span:
-            self._average_span = span
-            self._average_share.fill_(1 / span)
+        self._average_share.fill_(1 / max(min(self._settings.average, 1 + self.updates // 10), 1))
 
     def calibrate(self, inputs: Inputs) -> None:
         for encoder, stacks in zip(self.online.encoders, inputs.stacks, strict=True):
@@ -175,14 +171,17 @@ class Learner:
         optimiser = {f"optimiser.{name}": one for name, one in self.optimiser.tensors().items()}
         return self._weights | buffers | optimiser
 
+    def _arrays(self) -> State:
+        return {name: tensor.cpu().numpy() for name, tensor in self.tensors().items()}
+
     def state(self) -> State:
-        tensors = {name: tensor.cpu().numpy() for name, tensor in self.tensors().items()}
+        tensors = self._arrays()
         tensors.setdefault("average", tensors["online"])  # a resume may begin to average
         return {"updates": self.updates, "unit": self.unit, "tensors": tensors}
 
     def restore(self, state: State) -> None:
         self.optimiser.count, self.unit = state["updates"], state["unit"]
-        arrays = {name: tensor.cpu().numpy() for name, tensor in self.tensors().items()}
+        arrays = self._arrays()
         fill(arrays, state["tensors"])
         for name, tensor in self.tensors().items():
             tensor.copy_(torch.from_numpy(arrays[name].copy()))

@@ -106,6 +106,11 @@ class QNetwork(nn.Module):
     def is_ours(self) -> bool:
         return all(encoder.is_ours for encoder in self.encoders)
 
+    @property
+    def changes_only_by_weights(self) -> bool:
+        """An update also changes the features' moments and a user's buffers, in every copy."""
+        return self.is_ours and all(stream.grid for stream in self.layout.streams)
+
     def compute_in(self, precision: torch.dtype) -> None:
         """Features alone are too few to gain by it."""
         if self.has_grids and self.is_ours:

@@ -14,9 +14,8 @@ from pixelq.replay.buffer import History
 from pixelq.replay.layout import StreamLayout
 
 ALIGNMENT = 256  # bytes, as CUDA's own allocations are
-MOST_PINNED = (
-    1024  # frames; PyTorch never gives pinned memory back, and a resume sends all of replay
-)
+# PyTorch never gives pinned memory back, and a resume sends all of replay's frames at once.
+MOST_PINNED = 1024
 
 
 def leaves(tree: Any, kind: type) -> list[Any]:

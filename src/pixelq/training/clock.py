@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
+
 from pixelq.config.settings import DEFAULT_SECONDS, BudgetSettings, Settings, TargetSettings
 from pixelq.learning.executor import Tick
 from pixelq.learning.exploration import epsilon_at, minima_passed
@@ -84,15 +86,11 @@ class Clock:
 
     def note_rewards(self, step: Step) -> None:
         """One tells something if it differs from the run's first, or if an end cuts it off."""
-        counters = self.counters
-        outcomes = step.first.tolist(), step.rewards.tolist(), step.terminated.tolist()
-        for first, paid, terminated in zip(*outcomes, strict=True):
-            if not first:
-                if counters.first_reward is None:
-                    counters.first_reward = float(paid)
-                counters.telling_rewards += paid != counters.first_reward or (
-                    terminated and paid != 0
-                )
+        counters, paid = self.counters, step.rewards[~step.first]
+        if counters.first_reward is None and len(paid):
+            counters.first_reward = float(paid[0])
+        telling = (paid != counters.first_reward) | (step.terminated[~step.first] & (paid != 0))
+        counters.telling_rewards += int(np.count_nonzero(telling))
 
     def advance(self, steps: int, episodes: int) -> bool:
         """Count what a turn played. True if that passed a minimum of the sinusoid."""

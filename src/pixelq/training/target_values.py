@@ -20,9 +20,8 @@ FEWEST_DRAWS = 2  # of a stored step between two copies, from which keeping its 
 def are_worth_keeping(settings: Settings, learner: Learner) -> bool:
     """A GPU finds them beside the forward pass, and a light network's second thread does."""
     network, learning, target = learner.online, settings.learning, settings.target
-    # The features' moments change in every update, and the unit of scaled rewards in many.
-    has_features = not all(stream.grid for stream in network.layout.streams)
-    stand_still = network.is_ours and not has_features and learning.rewards != "scaled"
+    # The unit of scaled rewards changes often, and the values with it.
+    stand_still = network.changes_only_by_weights and learning.rewards != "scaled"
     draws = target.interval * learning.batch / learning.steps_per_update
     return (
         target.update != "none"

@@ -10,18 +10,12 @@ Margins = tuple[tuple[int, int], tuple[int, int]]  # above and below, left and r
 _FACTORS = np.random.default_rng(0).integers(2**32, size=256, dtype=np.uint32) | 1
 
 
+@compiled
 def distinct(grid: Array, side: int, stride: int, margins: Margins) -> tuple[Array, Array]:
     """From uint32 [item, row, column, word], padded with 0: the [patch, word] that differ, and a
     like grid of their numbers.
     """
     (top, bottom), (left, right) = margins
-    return _distinct(grid, side, stride, top, bottom, left, right)
-
-
-@compiled
-def _distinct(
-    grid: Array, side: int, stride: int, top: int, bottom: int, left: int, right: int
-) -> tuple[Array, Array]:
     count, rows, columns, words = grid.shape
     height, width, line = top + rows + bottom, (left + columns + right) * words, side * words
     down, across = (height - side) // stride + 1, (width // words - side) // stride + 1
