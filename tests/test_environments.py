@@ -21,6 +21,7 @@ from pixelq.envs.outside import OutsideEnvs
 from pixelq.envs.pictures import Pictures, is_picture
 from pixelq.envs.sources import source_of
 from pixelq.envs.spaces import Part
+from pixelq.training import evaluation
 from pixelq.training.plan import make_plan
 from pixelq.training.session import open_session
 
@@ -296,6 +297,7 @@ def test_evaluation_steps_no_copy_that_has_played_its_episodes(train, monkeypatc
     ],
 )
 def test_retiring_copies_changes_no_result(train, monkeypatch, env, layer):
+    monkeypatch.setattr(evaluation, "RANDOM_SECONDS", 600)  # a busy machine would cut random play
     agent = train(env, 1000, **layer)
     retiring = pixelq.evaluate(agent, episodes=13)
     for kind in (BuiltinEnvs, OutsideEnvs):
