@@ -15,7 +15,7 @@ import pixelq
 from pixelq.runs.folder import RunFolder
 from pixelq.studies.design import Design, Trial, read_design, shipped_names
 from pixelq.studies.folder import StudyFolder
-from pixelq.studies.jobs import plan_jobs
+from pixelq.studies.jobs import plan_jobs, portions
 from pixelq.studies.local import worker_count
 from pixelq.studies.results import Study
 from pixelq.training import machine
@@ -289,6 +289,16 @@ def test_workers_fit_the_cores_and_the_memory(monkeypatch, threads, gigabytes, w
     changes = {"machine.threads": threads, "replay.capacity": 200_000}
     design = Design(games=["flappy"], steps=10**6, seeds=20, settings=changes)
     assert worker_count(plan_jobs(design, here=True)) == workers
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "portion"),
+    [("seconds", "seconds", 0.05), ("steps", "steps", 0.05), ("steps", "seconds", 0.25)],
+)
+def test_a_studys_progress_weighs_each_run_by_its_budget(first, second, portion):
+    games = {"flappy": {first: 10_000}, "pixelcopter": {second: 90_000}}
+    found = portions(plan_jobs(Design(games=games, seeds=2), here=False))
+    assert [*found.values()] == pytest.approx([portion, 0.5 - portion] * 2)
 
 
 @pytest.mark.parametrize("name", shipped_names())

@@ -19,7 +19,7 @@ from pixelq.runs.aside import set_aside
 from pixelq.runs.folder import locked
 from pixelq.studies.design import Trial, design_from, find_design, read_design
 from pixelq.studies.folder import RESULTS, SUMMARY, OtherStudy, StudyFolder
-from pixelq.studies.jobs import Ended, plan_jobs
+from pixelq.studies.jobs import Ended, plan_jobs, portions
 from pixelq.studies.local import run_locally
 from pixelq.studies.results import Study
 from pixelq.users_code import name_of
@@ -29,7 +29,7 @@ from pixelq.users_code import name_of
 class StudyProgress:
     runs: int
     ended: int  # finished, now or earlier, or failed
-    share: float  # of all the runs' steps
+    share: float  # of all the runs' budgets
     failure: str | None  # of the run that has just ended
 
 
@@ -86,12 +86,13 @@ def study(
         shares = {
             job.trial: folder.run(job.trial).last_metrics().get("progress", 0) for job in left
         }
-        done = ended + sum(shares.values())
+        portion = portions(jobs)
+        done = sum(size * shares.get(trial, 1) for trial, size in portion.items())
 
-        show = OfAStudy(display, done / len(jobs))
+        show = OfAStudy(display, done)
 
         def report(failure: str | None = None) -> None:
-            now = len(jobs), ended, min(done / len(jobs), 1), failure
+            now = len(jobs), ended, min(done, 1), failure
             show(*now)
             if callback:
                 callback(StudyProgress(*now))
@@ -101,7 +102,7 @@ def study(
             with closing(dispatch(left, folder)) as events:
                 for event in events:
                     share, failure = 1 if isinstance(event, Ended) else event.share, None
-                    done += share - shares[event.trial]
+                    done += portion[event.trial] * (share - shares[event.trial])
                     shares[event.trial] = share
                     if isinstance(event, Ended):
                         ended += 1

@@ -1,7 +1,7 @@
 """The work of one trial, which is the same on this machine and on a cluster."""
 
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import product
 from pathlib import Path
@@ -95,6 +95,14 @@ def plan_jobs(
         settings = begun.get(trial[:2], job.settings).model_copy(update=own)
         seeded.append(replace(job, trial=trial, settings=settings, max_steps=caps[trial.game]))
     return seeded
+
+
+def portions(jobs: Sequence[Job]) -> dict[Trial, float]:
+    """Of the whole work. Equal where some count steps and others seconds, which do not compare."""
+    budgets = [job.settings.budget for job in jobs]
+    units = [one.seconds for one in budgets], [one.steps for one in budgets], [1] * len(jobs)
+    total = sum(amounts := next(one for one in units if all(one)))
+    return {job.trial: amount / total for job, amount in zip(jobs, amounts, strict=True)}
 
 
 def _refuse_what_never_has_an_effect(
