@@ -13,6 +13,7 @@ from pixelq.config.section import Section
 from pixelq.config.settings import PictureSettings, Side
 from pixelq.envs.hues import colour_helps
 from pixelq.envs.lattice import lattice_of
+from pixelq.envs.shrinking import resized
 from pixelq.envs.spaces import Part
 from pixelq.errors import PixelqError
 
@@ -164,16 +165,9 @@ class Pictures(Section):
         if any(self.margins):
             padded = cv2.copyMakeBorder(shades, *self.margins, cv2.BORDER_REPLICATE)
             shades = np.atleast_3d(padded)
-        if self.in_colour:  # quicker than plane by plane, and the same
-            small = cv2.resize(shades, self.size[::-1], interpolation=cv2.INTER_AREA)
-            return np.ascontiguousarray(small.transpose(2, 0, 1))
-        frame = np.empty(self.frame_shape, np.uint8)
-        for index in range(self.planes):
-            plane = shades[..., index]
-            if self.threshold == "adaptive":
-                plane = adaptive_threshold(plane)
-            frame[index] = cv2.resize(plane, self.size[::-1], interpolation=cv2.INTER_AREA)
-        return frame
+        if self.threshold == "adaptive":
+            shades = np.dstack([adaptive_threshold(one) for one in np.moveaxis(shades, 2, 0)])
+        return resized(shades, self.size)
 
     def finish(self, frames: Array) -> Array:
         """The step that follows shrinking, for one frame or many."""

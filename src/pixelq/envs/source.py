@@ -1,6 +1,7 @@
 """A game that a user named, as the rest of pixelq uses it: tried out, and opened in batches."""
 
 import sys
+import timeit
 from functools import cached_property, partial
 from math import inf
 from typing import Any
@@ -165,12 +166,18 @@ class Source:
     def _copies_get_along(self) -> bool:
         return copies_get_along(self.making(), self.trial)
 
+    def _seconds_with_handling(self, recipe: Recipe) -> float:
+        """Shrinking a window-sized picture can take as long as the game's own step."""
+        handling = partial(recipe.interface.frames, self.trial.observations[0])
+        with blaming_the_environment():
+            return self.trial.step_seconds + min(timeit.repeat(handling, number=1, repeat=3))
+
     def _processes(self, recipe: Recipe, count: int, cores: int, shown: bool) -> int:
         trial, stepping = self.trial, self.settings.stepping
         if shown:  # a pygame game would draw on the one display that the window needs
             apart = "pygame" in sys.modules or stepping == "parallel"
             return int(apart and not why_it_cannot_move(recipe))
-        if stepping == "auto" and trial.step_seconds <= SLOW_STEP_SECONDS:
+        if stepping == "auto" and self._seconds_with_handling(recipe) <= SLOW_STEP_SECONDS:
             # A user's quick game stays here, where it can be debugged and share what it likes.
             pays = self.shares_nothing and count >= MANY_COPIES and cores > 1
             return int(pays and not why_it_cannot_move(recipe))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Self
 
+import cv2
 import numpy as np
 from gymnasium import Space, spaces
 from pydantic import NonNegativeInt, PositiveInt
@@ -12,6 +13,7 @@ from pixelq.config.section import Section
 from pixelq.errors import PixelqError
 
 Place = tuple[int | str, ...]  # the keys that lead to an array inside tuples and dicts
+USUAL_MASKS = (0xFF0000, 0xFF00, 0xFF)  # of red, green and blue in a pygame Surface
 
 
 def leaves(space: Space[Any], path: Place = ()) -> Iterator[tuple[Place, Space[Any]]]:
@@ -47,8 +49,11 @@ def as_array(shown: Any) -> Array:
         return np.asarray(shown)
     import pygame
 
-    pixels = np.frombuffer(pygame.image.tobytes(shown, "RGB"), np.uint8)
-    return pixels.reshape(shown.get_height(), shown.get_width(), 3)
+    width, height = shown.get_size()
+    if shown.get_bytesize() == 4 and shown.get_masks()[:3] == USUAL_MASKS and width * height:
+        words = np.asarray(shown.get_view("2")).T  # pygame's own copy takes 15 times as long
+        return cv2.cvtColor(words[..., None].view(np.uint8), cv2.COLOR_BGRA2RGB)
+    return np.frombuffer(pygame.image.tobytes(shown, "RGB"), np.uint8).reshape(height, width, 3)
 
 
 def array_at(observation: Any, path: Place) -> Array:
