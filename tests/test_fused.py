@@ -40,7 +40,7 @@ def test_the_product_is_numpys_and_stays_inside_its_result(rows, depth, blocks, 
     np.testing.assert_allclose(surroundings, expected, atol=1e-4)
 
 
-def network_and_inputs(items, size, planes, features, choices, **options):
+def network_and_inputs(items, size, planes, features, choices, plain_share=0, **options):
     torch.manual_seed(items)
     streams = [StreamLayout("pictures", (planes, *size))] * bool(planes)
     streams += [StreamLayout("features", (features,), (0,) * features)] * bool(features)
@@ -50,6 +50,9 @@ def network_and_inputs(items, size, planes, features, choices, **options):
         shape = 64, *stream.grid, layout.frames * stream.depth
         stack = torch.randint(256, shape, dtype=torch.uint8) if stream.grid else torch.randn(shape)
         encoder.calibrate(stack)
+        if stream.grid:  # a background, on which some tiles differ in only one number
+            stack[torch.rand(shape[:3]) < plain_share] = stack[0, 0, 0].clone()
+            stack[torch.rand(shape) < 0.1 / shape[3]] = 255
         stacks.append(stack[:items])
     for parameter in network.parameters():  # no bias is 0, and no gain 1
         parameter.data += 0.03 * torch.randn(parameter.shape)
@@ -79,6 +82,7 @@ def values_and_gradients(network, inputs):
     layer_norm=st.booleans(),
     dueling=st.booleans(),
     two_returns=st.booleans(),
+    plain_share=st.sampled_from([0, 0.5, 1]),
 )
 @settings(max_examples=80, deadline=None, derandomize=True)
 def test_values_and_gradients_are_those_of_the_layers(items, size, sees, choices, **options):

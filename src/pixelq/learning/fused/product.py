@@ -92,6 +92,31 @@ def _multiply(_: Any, left: Any, right: Any, start: Any, result: Any) -> Any:
 multiply: Any = intrinsic(_multiply)
 
 
+def _moving_lanes(adds: bool) -> Any:
+    """LANES numbers, from a place in one contiguous array to a place in another. Numba would move
+    so few one at a time.
+    """
+
+    def move(_: Any, source: Any, first: Any, goal: Any, place: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            def vector(at: int) -> Any:
+                array = context.make_array(signature.args[at])(context, builder, values[at])
+                address = builder.gep(array.data, [values[at + 1]])
+                return builder.bitcast(address, _VECTOR.as_pointer())
+
+            lanes = builder.load(vector(0), align=4)
+            if adds:
+                lanes = builder.fadd(lanes, builder.load(vector(2), align=4))
+            builder.store(lanes, vector(2), align=4)
+
+        return types.none(source, types.intp, goal, types.intp), emit
+
+    return intrinsic(move)
+
+
+copy_lanes, add_lanes = _moving_lanes(False), _moving_lanes(True)
+
+
 def _product(module: Any, most_rows: int) -> Any:
     """Cuts the result into tiles of LANES columns and nearly equal heights."""
     if _NAME in module.globals:

@@ -1,10 +1,12 @@
 """The `rows` and `centred` encoders, one picture at a time, so that nothing leaves the cache.
 
-Going backwards looks at each picture again, which is quicker than storing what was seen.
+Going backwards looks at each picture again, which is quicker than storing what was seen. A tile that
+repeats the one before it, as on a plain background, goes through the first layer only once.
 """
 
 from collections.abc import Callable
 from functools import lru_cache
+from math import gcd
 from threading import get_ident
 from typing import Any, NamedTuple
 
@@ -17,6 +19,8 @@ from pixelq.learning.fused.bridge import OnArrays
 from pixelq.learning.fused.product import (
     LANES,
     ZERO,
+    add_lanes,
+    copy_lanes,
     helper,
     kernel,
     multiply,
@@ -44,10 +48,11 @@ class Weights(NamedTuple):
 class Seen(NamedTuple):
     """What was made of one picture, or the gradients of that."""
 
-    pixels: Array  # [row, column, number]
-    signed: Array  # [column, row, channel], before the absolute value
-    cells: Array
-    scores: Array  # [cell, LANES]
+    pixels: Array  # [kind of tile, number]
+    signed: Array  # [kind, channel], before the absolute value
+    magnitudes: Array
+    scores: Array  # [kind, LANES]
+    cells: Array  # [column, row, channel]
     place: Array  # [column, row]
     ys: Array  # [1, row]
     xs: Array
@@ -89,29 +94,33 @@ def _laid_out(*arrays: Array) -> tuple[Weights, Array, Array, int]:
 
 
 def _encoded(stacks: Array, weights: Weights, outputs: int, bins: int) -> tuple[Array, Any]:
-    count, height, width, _ = stacks.shape
+    count, height, width, depth = stacks.shape
     size = bins * outputs + len(weights.score) + height + width if bins else height * outputs
     shapes = stacks.shape[1:], weights.rows.shape, bins
     vectors = np.empty((count, size), np.float32)
-    _forwards(stacks.reshape(count, -1), weights, outputs, _blank(*shapes, get_ident()), vectors)
-    return vectors, shapes
+    kinds, flat = np.empty((count, height * width), np.int32), stacks.reshape(count, -1)
+    _number_kinds(flat.view(f"u{gcd(depth, 8)}"), kinds)
+    _forwards(flat, kinds, weights, outputs, _blank(*shapes, get_ident()), vectors)
+    return vectors, (flat, kinds, shapes)
 
 
 class _Encode(OnArrays):
     @staticmethod
     def forwards(stacks: Array, *arrays: Array) -> tuple[Array, Any]:
         weights, rows, score, bins = _laid_out(*arrays)
-        vectors, shapes = _encoded(stacks, weights, len(rows), bins)
-        return vectors, (stacks.reshape(len(stacks), -1), *arrays[:2], weights, rows, score, shapes)
+        vectors, pictures = _encoded(stacks, weights, len(rows), bins)
+        return vectors, (*pictures, *arrays[:2], weights, rows, score)
 
     @staticmethod
     def backwards(upstream: Array, kept: Any, _: Any) -> list[Array | None]:
-        stacks, mixing, mean, weights, rows, score, shapes = kept
+        stacks, kinds, shapes, mixing, mean, weights, rows, score = kept
         sums = Weights(*(np.zeros(one.shape, np.float32) for one in weights))
         row_sums, score_sums = np.zeros_like(rows), np.zeros_like(score)
         seen, pulls = _blank(*shapes, get_ident()), _blank(*shapes, (get_ident(), "pulls"))
         pulls.signed[:] = pulls.pooled[:] = 0
-        _backwards(stacks, upstream, weights, rows, score, seen, pulls, sums, row_sums, score_sums)
+        _backwards(
+            stacks, kinds, upstream, weights, rows, score, seen, pulls, sums, row_sums, score_sums
+        )
         pixel_sums = (sums.pixels.T - sums.pixel_bias[:, None] * mean) @ mixing.T
         return [
             *(None, None, None, pixel_sums[:, None, None], sums.pixel_bias),
@@ -125,10 +134,8 @@ def _blank(stack: tuple[int, ...], weights: tuple[int, ...], bins: int, owner: o
     (height, width, depth), (columns, channels, outputs) = stack, weights
     cells, rows = room(width, height, channels), room(height, outputs)
     return Seen(
-        room(height, width, depth),
-        room(width, height, channels),
+        *(room(height * width, size) for size in (depth, channels, channels, LANES)),
         cells,
-        room(width * height, LANES),
         room(width, height),
         room(1, height),
         room(1, width),
@@ -141,10 +148,27 @@ def _blank(stack: tuple[int, ...], weights: tuple[int, ...], bins: int, owner: o
 
 
 @kernel
-def _forwards(stacks: Array, weights: Weights, outputs: int, seen: Seen, vectors: Array) -> None:
+def _number_kinds(words: Array, kinds: Array) -> None:
+    """In reading order, from 0: a tile that differs from the one before it is of the next kind."""
+    length = np.uint64(words.shape[1] // kinds.shape[1])
+    for item in range(len(words)):
+        picture, place, kind = words[item], length, 0
+        kinds[item, 0] = 0
+        for tile in range(1, kinds.shape[1]):
+            differences = np.uint64(0)
+            for word in range(place, place + length):
+                differences |= picture[word] ^ picture[word - length]
+            kind, place = kind + (differences != 0), place + length
+            kinds[item, tile] = kind
+
+
+@kernel
+def _forwards(
+    stacks: Array, kinds: Array, weights: Weights, outputs: int, seen: Seen, vectors: Array
+) -> None:
     (bins, height, channels), width = seen.columns.shape, len(seen.cells)
     for item in range(len(stacks)):
-        _look(stacks[item], weights, seen)
+        _look(stacks[item], kinds[item], weights, seen)
         vector = vectors[item]
         if len(weights.score):
             multiply(seen.ys, seen.columns[bins // 2], None, vectors[item : item + 1, :channels])
@@ -158,19 +182,24 @@ def _forwards(stacks: Array, weights: Weights, outputs: int, seen: Seen, vectors
 
 
 @helper
-def _look(stack: Array, weights: Weights, seen: Seen) -> None:
-    width, height, channels = seen.cells.shape
-    _copy(stack, seen.pixels.reshape(-1))
-    for column in range(width):
-        multiply(seen.pixels[:, column], weights.pixels, weights.pixel_bias, seen.signed[column])
-    signed, cells = seen.signed.reshape(-1), seen.cells.reshape(-1)
-    for index in range(len(cells)):
-        cells[index] = abs(signed[index])
+def _look(stack: Array, kinds: Array, weights: Weights, seen: Seen) -> None:
+    (width, height, channels), count = seen.cells.shape, kinds[-1] + 1
+    _take_one_of_each(stack, kinds, seen.pixels)
+    multiply(seen.pixels[:count], weights.pixels, weights.pixel_bias, seen.signed)
+    signed, magnitudes = seen.signed.reshape(-1), seen.magnitudes.reshape(-1)
+    for index in range(count * channels):
+        magnitudes[index] = abs(signed[index])
+    cells = seen.cells.reshape(-1)
+    for lane in range(0, channels, LANES):
+        for column in range(width):
+            for row in range(height):
+                kind, cell = kinds[np.uint64(row * width + column)], column * height + row
+                copy_lanes(magnitudes, kind * channels + lane, cells, cell * channels + lane)
 
     bins = len(seen.columns)
     if len(weights.score):
-        multiply(cells.reshape(-1, channels), weights.score, None, seen.scores)
-        _find_place(seen.scores, seen.place, seen.ys[0], seen.xs[0])
+        multiply(seen.magnitudes[:count], weights.score, None, seen.scores)
+        _find_place(seen.scores[:count], kinds, seen.place, seen.ys[0], seen.xs[0])
         multiply(seen.ys, weights.down, None, seen.down)
         multiply(seen.xs, weights.across, None, seen.across)
         across = seen.across[0, : bins * width].reshape(-1, width)
@@ -188,12 +217,25 @@ def _look(stack: Array, weights: Weights, seen: Seen) -> None:
 
 
 @helper
-def _find_place(scores: Array, place: Array, ys: Array, xs: Array) -> None:
+def _take_one_of_each(stack: Array, kinds: Array, pixels: Array) -> None:
+    """A whole stretch at a time, which on a detailed picture is all of it."""
+    first, depth, goal = 0, pixels.shape[1], pixels.reshape(-1)
+    for tile in range(1, len(kinds) + 1):
+        if tile == len(kinds) or kinds[tile] == kinds[tile - 1]:
+            if first < tile:
+                _copy(stack[first * depth : tile * depth], goal[kinds[first] * depth :])
+            first = tile + 1
+
+
+@helper
+def _find_place(scores: Array, kinds: Array, place: Array, ys: Array, xs: Array) -> None:
     """A softmax. Unlike a call to exp, a polynomial is worked out for many cells at once."""
     chances, best, total, one = place.reshape(-1), scores[0, 0], ZERO, np.float32(1)
-    for cell in range(len(chances)):
-        chances[cell] = scores[cell, 0]
-        best = chances[cell] if chances[cell] > best else best
+    for kind in range(len(scores)):
+        best = scores[kind, 0] if scores[kind, 0] > best else best
+    for column in range(len(xs)):
+        for row in range(len(ys)):
+            place[column, row] = scores[np.uint64(kinds[np.uint64(row * len(xs) + column)]), 0]
     for cell in range(len(chances)):
         power = np.float32(SHARPNESS) * (chances[cell] - best)
         power, chance = (FAINTEST if power < FAINTEST else power) / np.float32(16), one
@@ -218,6 +260,7 @@ def _find_place(scores: Array, place: Array, ys: Array, xs: Array) -> None:
 @kernel
 def _backwards(
     stacks: Array,
+    kinds: Array,
     upstream: Array,
     weights: Weights,
     rows: Array,
@@ -231,10 +274,10 @@ def _backwards(
     """`pulls` are the gradients of what was `seen`; `sums` add up those of the weights."""
     outputs, bins, channels = rows.shape
     centres = len(score) > 0
-    signed, pulled = seen.signed.reshape(-1), pulls.cells.reshape(-1)
+    signed, pulled = seen.signed.reshape(-1), pulls.magnitudes.reshape(-1)
     bias_sums = pulls.signed.reshape(-1)
     for item in range(len(stacks)):
-        _look(stacks[item], weights, seen)
+        _look(stacks[item], kinds[item], weights, seen)
         vector = upstream[item, channels * centres :]
         for row in range(len(pulls.pooled)):
             _copy(vector[row * outputs : (row + 1) * outputs], pulls.pooled[row])
@@ -251,13 +294,26 @@ def _backwards(
             multiply(live, rows[:, column], None, pulls.columns[column])
         if centres:
             _uncentre(upstream[item], outputs, weights, score, seen, pulls, score_sums)
-        for index in range(len(pulled)):
+        count = kinds[item, -1] + 1
+        _sum_by_kind(pulls.cells, kinds[item], pulled[: count * channels])
+        for index in range(count * channels):
             pulled[index] *= np.float32(signed[index] > 0) - np.float32(signed[index] < 0)
             bias_sums[index] += pulled[index]
-        for column in range(len(seen.cells)):
-            multiply(seen.pixels[:, column].T, pulls.cells[column], sums.pixels, sums.pixels)
+        multiply(seen.pixels[:count].T, pulls.magnitudes, sums.pixels, sums.pixels)
     for index in range(len(bias_sums)):
         sums.pixel_bias[index % channels] += bias_sums[index]
+
+
+@helper
+def _sum_by_kind(cells: Array, kinds: Array, sums: Array) -> None:
+    width, height, channels = cells.shape
+    for index in range(len(sums)):
+        sums[index] = 0
+    for lane in range(0, channels, LANES):
+        for column in range(width):
+            for row in range(height):
+                kind, cell = kinds[np.uint64(row * width + column)], column * height + row
+                add_lanes(cells, cell * channels + lane, sums, kind * channels + lane)
 
 
 @helper
