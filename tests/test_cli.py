@@ -29,7 +29,7 @@ def test_train_leaves_a_complete_run_and_eval_agrees(cli):
     assert "\x1b" not in errors
 
     settings = tomllib.loads((run / "settings.toml").read_text())
-    assert (settings["format"], settings["seed"], settings["budget"]["steps"]) == (7, 4, 1000)
+    assert (settings["format"], settings["seed"], settings["budget"]["steps"]) == (8, 4, 1000)
     assert json.loads((run / "metrics.jsonl").read_text())["steps"] == trained["steps"] >= 1000
     for agent in (run, run / "best.safetensors", run / "latest.safetensors"):
         evaluated = json.loads(cli("eval", agent, "--episodes", 3, "--json")[1])

@@ -78,7 +78,7 @@ def test_a_row_that_is_joined_to_a_cut_one_is_read(cut):
     [
         lambda content: content[:-4000] + bytes(2000) + content[-2000:],
         lambda content: content.replace(b'steps\\": 1', b'steps\\": 2'),
-        lambda content: content.replace(b'format\\": 5', b'format\\": 2'),
+        lambda content: content.replace(b'format\\": 6', b'format\\": 2'),
         lambda content: content.replace(b"checksum", b"checksun"),
     ],
     ids=["weights", "description", "format", "key"],

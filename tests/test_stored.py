@@ -99,6 +99,22 @@ def test_a_format_5_agent_with_cells_and_margins_plays_as_it_did():
         game.step(1 + 2 * (time % 2))
 
 
+def test_a_format_6_agent_holds_its_actions_as_it_did():
+    agent, env = pixelq.load(STORED.parent / "format-8/held-run"), gymnasium.make("CartPole-v1")
+    observation, _ = env.reset(seed=0)
+    for action, values in json.loads((STORED.parent / "format-8/expected.json").read_text()):
+        assert agent.act(observation) == action
+        assert agent.q_values.tolist() == pytest.approx(values, abs=1e-4)
+        observation, *_ = env.step(action)
+
+
+def test_an_earlier_run_cannot_be_edited_to_hold_its_actions():
+    file = shutil.copytree(STORED.parent / "format-3/cartpole-run", Path("run")) / "settings.toml"
+    file.write_text(file.read_text().replace("[env]\n", "[env]\naction_repeat = 3\n"))
+    with pytest.raises(PixelqError, match=r"made with env\.action_repeat = 1"):
+        pixelq.resume("run")
+
+
 def test_a_format_2_study_keeps_each_games_terms():
     study = Study.read(StudyFolder(STORED.parent / "format-5/study"))
     (run,), (overall,) = study.runs, study.overall

@@ -183,7 +183,7 @@ class Agent:
         return {
             "game": about.env.id or (name_of(self.env) if self.env else "your own"),
             "sees": "; ".join(stream.summary for stream in about.interface.streams),
-            "acts": about.interface.actions.summary,
+            "acts": about.interface.acts,
             "network": f"{weights:,} weights",
             "trained": f"{about.steps:,} steps",
         } | ({"file": str(self.path)} if self.path else {})

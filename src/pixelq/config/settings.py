@@ -32,6 +32,8 @@ class EnvSettings(Section):
     """Whether an array of two or three axes is a grid of codes. `auto` judges by a trial."""
     count: int = Field(default=1, ge=1, le=4096)
     """Copies played at once."""
+    action_repeat: int = Field(default=1, ge=1, le=100)
+    """Hold each action for this many of the game's steps, which training then counts as one."""
     episode_limit: Count = 0
     """Cap episodes at this many steps. 0: the environment's own limit, or 10,000."""
     training_limit: Count = 0

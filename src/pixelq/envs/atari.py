@@ -31,7 +31,7 @@ SHARED_ARGUMENTS = {
 
 
 class AtariSource(Source):
-    has_lives = True
+    has_lives = has_its_own_pace = True
     may_exist_only_once = False
     _copies_get_along = shares_nothing = True
 
@@ -74,6 +74,9 @@ class AtariSource(Source):
         found = super().interface(picture)
         protocol = {"action_repeat": self._repeat, "pooled": found.pictures is not None}
         return found.model_copy(update=protocol)
+
+    def paced(self, interface: Interface) -> Interface:
+        return interface
 
     def serving(self, agents: Interface) -> Interface:
         # Agents that do not pool were given every frame where the vector one could not be used.

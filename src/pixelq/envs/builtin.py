@@ -19,7 +19,7 @@ TRIAL_STEPS = 300  # whatever the budget, since they take only milliseconds
 class BuiltinSource(Source):
     evaluation_copies, copies_aside = 128, MOST_ASIDE
     works_alongside = may_exist_only_once = False
-    shares_nothing = True
+    shares_nothing = has_its_own_pace = True
 
     def _remove_background(self) -> None:
         self.arguments["background"] = False
@@ -31,7 +31,7 @@ class BuiltinSource(Source):
         """In grey unless told otherwise, as their published scores are."""
         return super().interface(picture.model_copy(update={"colour": picture.colour is True}))
 
-    def steps_per_second(self, cores: int, count: int, timed: bool) -> float:
+    def steps_per_second(self, cores: int, count: int, timed: bool, repeat: int) -> float:
         """A compiled batch takes next to no time."""
         return inf
 

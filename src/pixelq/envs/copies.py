@@ -26,6 +26,7 @@ class Recipe:
     interface: Interface
     limit: int
     gives_masks: bool
+    action_repeat: int
 
 
 class Copy:
@@ -40,13 +41,15 @@ class Copy:
             self._start(seed)
 
     def step(self, chosen: Sequence[int]) -> None:
+        recipe = self._recipe
         with self._randomness:
             if self.outcome.terminated or self.outcome.truncated:
                 self._start(None)
                 return
-            outcome = self.game.step(self._recipe.interface.actions.for_the_game(chosen))
-        self.age += 1
-        if self.age >= self._recipe.limit and not outcome.terminated:
+            times = min(recipe.action_repeat, recipe.limit - self.age)
+            outcome = self.game.step(recipe.interface.actions.for_the_game(chosen), times)
+        self.age += times
+        if self.age >= recipe.limit and not outcome.terminated:
             outcome = outcome._replace(truncated=True)
         self._see(outcome)
 

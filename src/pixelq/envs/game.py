@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from math import isfinite
 from typing import Any, NamedTuple
 
@@ -98,7 +99,7 @@ class Game:
         with_info = isinstance(given, SEQUENCE) and len(given) == 2
         with_info = with_info and isinstance(given[1], dict) and not self._ends_in_dict(given[1])
         observation, info = given if with_info else (given, {})
-        return self._outcome(observation, 0, False, False, info)
+        return self._outcome(observation, info)
 
     def _ends_in_dict(self, last: dict[str, Any]) -> bool:
         """Whether this is the second half of a Tuple observation, and so no info."""
@@ -106,33 +107,53 @@ class Game:
         keys = getattr(children[-1], "spaces", None) if isinstance(children, tuple) else None
         return bool(last) and isinstance(keys, Mapping) and last.keys() == keys.keys()
 
-    def step(self, action: Any) -> Outcome:
+    def step(self, action: Any, times: int = 1) -> Outcome:
+        """Fewer times if the episode ends. The rewards are added up."""
+        paid, life_lost = 0.0, False
+        for left in reversed(range(times)):
+            # A game may change its action in place.
+            observation, reward, ended, cut, info = self._stepped(
+                deepcopy(action) if left else action
+            )
+            paid += _as_float(reward)
+            life_lost |= info.get("life_lost") is True
+            if ended or cut:
+                break
+        return self._outcome(observation, info, paid, ended, cut, life_lost)
+
+    def _stepped(self, action: Any) -> tuple[Any, ...]:
         given = self.env.step(action)
         size = len(given) if isinstance(given, SEQUENCE) else 0
         if size == 4 and isinstance(info := given[3] or {}, dict):
             cut = bool(given[2] and info.get("TimeLimit.truncated"))
-            return self._outcome(given[0], given[1], given[2] and not cut, cut, info)
+            return given[0], given[1], given[2] and not cut, cut, info
         if size != 5 or not isinstance(given[4], dict):
             raise PixelqError(
                 "step() must return (observation, reward, terminated, truncated, info), or the old "
                 "Gym's (observation, reward, done, info), where info is a dict"
             )
-        return self._outcome(*given)
+        return tuple(given)
 
     def _outcome(
-        self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: dict[str, Any]
+        self,
+        observation: Any,
+        info: dict[str, Any],
+        reward: float = 0.0,
+        terminated: Any = False,
+        truncated: Any = False,
+        life_lost: bool = False,
     ) -> Outcome:
         score, mask = info.get("score"), info.get(MASK)
         if mask is None:
             mask = self._masks() if callable(self._masks) else mask_in(observation)
         return Outcome(
             self._rendered() if self._pixels else observation,
-            _as_float(reward),
+            reward,
             bool(terminated),
             bool(truncated and not terminated),
             float(score) if isinstance(score, NUMBER) and isfinite(score) else np.nan,
             mask,
-            info.get("life_lost") is True,
+            life_lost,
         )
 
     def render(self) -> Array | None:

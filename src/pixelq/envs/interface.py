@@ -17,8 +17,7 @@ class Interface(Section):
     streams: tuple[Stream, ...] = Field(min_length=1, max_length=64)
     actions: Actions
     masked: bool = False
-    # Raw steps that one decision covers, where the Atari id itself skips no frames.
-    action_repeat: int = Field(default=1, ge=1, le=100)
+    action_repeat: int = Field(default=1, ge=1, le=100)  # the game's steps in one decision
     pooled: bool = False  # an Atari picture is the brighter of the emulator's last two
 
     @model_validator(mode="before")
@@ -33,6 +32,11 @@ class Interface(Section):
     def pictures(self) -> Pictures | None:
         """The first stream of pictures."""
         return next((one for one in self.streams if isinstance(one, Pictures)), None)
+
+    @property
+    def acts(self) -> str:
+        held = f", each held for {self.action_repeat} steps" * (self.action_repeat > 1)
+        return self.actions.summary + held + ", masked" * self.masked
 
     def frames(self, observation: Any) -> tuple[Array, ...]:
         return tuple([stream(observation) for stream in self.streams])

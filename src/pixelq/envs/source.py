@@ -32,6 +32,7 @@ class Source:
     evaluation_copies = 10
     works_alongside = True  # it may be stepping on other cores while the network learns
     has_lives = False
+    has_its_own_pace = False  # its published scores are of a set number of frames for each action
 
     def __init__(self, maker: Maker, settings: EnvSettings, remove_background: bool) -> None:
         self.maker, self.settings = maker, settings
@@ -76,7 +77,18 @@ class Source:
         interface = Interface(streams=streams, actions=trial.actions, masked=trial.masked)
         with blaming_the_environment():  # before a run's folder is made
             interface.frames(trial.observations[0])
-        return interface
+        return self.paced(interface)
+
+    @property
+    def action_repeat(self) -> int:
+        return 1 if self.has_its_own_pace else self.settings.action_repeat
+
+    def paced(self, interface: Interface) -> Interface:
+        if self.action_repeat > 1 and interface.masked:
+            raise PixelqError(
+                "env.action_repeat must be 1 on a game with masks, which may forbid a held action"
+            )
+        return interface.model_copy(update={"action_repeat": self.action_repeat})
 
     def serving(self, agents: Interface) -> Interface:
         """An agent's interface, once it is seen to fit this game."""
@@ -86,7 +98,7 @@ class Source:
                 f"the agent has {agents.actions.summary}, "
                 f"and this environment {trial.actions.summary}"
             )
-        return Interface(
+        served = Interface(
             streams=tuple(
                 refitted(stream, trial.observation_space, trial.observations)
                 for stream in agents.streams
@@ -94,6 +106,7 @@ class Source:
             actions=Actions(controls=trial.actions.controls, joint=agents.actions.joint),
             masked=trial.masked,
         )
+        return self.paced(served)
 
     @property
     def frames_per_second(self) -> float:
@@ -116,16 +129,21 @@ class Source:
         """A game that is trained as one copy may not allow a second."""
         return self.settings.count == 1
 
-    def steps_per_second(self, cores: int, count: int, timed: bool) -> float:
+    def steps_per_second(self, cores: int, count: int, timed: bool, repeat: int) -> float:
         """That its copies could make if nothing was learned: by the trial, or as is usual."""
-        trial = self.trial
-        shared = trial.step_seconds / (count if trial.waits else min(cores, count))
-        return 1 / ((shared if timed else USUAL_STEP_SECONDS) + HANDLING_SECONDS)
+        shared = self._held_seconds(repeat) / (count if self.trial.waits else min(cores, count))
+        return 1 / ((shared if timed else repeat * USUAL_STEP_SECONDS) + HANDLING_SECONDS)
+
+    def _held_seconds(self, repeat: int) -> float:
+        """With `pixels`, most of a step is its rendering, which a held action needs only once."""
+        return self.trial.step_seconds * (1 if self.settings.pixels else repeat)
 
     def open(
         self, interface: Interface, count: int, cores: int, limit: int = 0, shown: bool = False
     ) -> Envs:
-        """`limit` cuts episodes sooner. Copies that are `shown` can `render`."""
+        """`limit` cuts episodes sooner. Copies that are `shown` can `render`, and leave it to their
+        caller to repeat an action, so that no frame is missed.
+        """
         limit = min(limit or self.episode_limit, self.episode_limit)
         return self._open(interface, count, cores, limit, shown)
 
@@ -143,7 +161,9 @@ class Source:
                 return 0
             if not self._copies_get_along:
                 return 1
-        return min(max(round(ACTING_SECONDS / self.trial.step_seconds), 1), MOST_ASIDE)
+        return min(
+            max(round(ACTING_SECONDS / self._held_seconds(self.action_repeat)), 1), MOST_ASIDE
+        )
 
     def open_aside(self, interface: Interface, count: int) -> Envs:
         """Copies that cannot affect any others."""
@@ -152,7 +172,8 @@ class Source:
         return OutsideEnvs(self._recipe(interface, self.episode_limit, False), count, processes=1)
 
     def _recipe(self, interface: Interface, limit: int, shown: bool) -> Recipe:
-        return Recipe(self.making(interface, shown), interface, limit, self.trial.masked)
+        repeat = 1 if shown else self.action_repeat
+        return Recipe(self.making(interface, shown), interface, limit, self.trial.masked, repeat)
 
     def _open(self, interface: Interface, count: int, cores: int, limit: int, shown: bool) -> Envs:
         recipe = self._recipe(interface, limit, shown)
@@ -170,7 +191,8 @@ class Source:
         """Shrinking a window-sized picture can take as long as the game's own step."""
         handling = partial(recipe.interface.frames, self.trial.observations[0])
         with blaming_the_environment():
-            return self.trial.step_seconds + min(timeit.repeat(handling, number=1, repeat=3))
+            ours = min(timeit.repeat(handling, number=1, repeat=3))
+        return self._held_seconds(recipe.action_repeat) + ours
 
     def _processes(self, recipe: Recipe, count: int, cores: int, shown: bool) -> int:
         trial, stepping = self.trial, self.settings.stepping

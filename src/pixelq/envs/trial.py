@@ -2,11 +2,12 @@
 
 import pickle
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from math import inf, prod
 from typing import Any
 
@@ -29,6 +30,8 @@ class Trial:
     observation_space: Space[Any]
     actions: Actions
     observations: list[Any]  # the first TRIAL_STEPS + 1, then a sample of any others
+    moves: list[tuple[Any, Any]]  # each of those, with the one that came a step later
+    steps_between_news: float  # which is an ending, or another reward than the commonest
     masked: bool
     step_seconds: float
     waits: bool  # on a device or another program, for most of a step
@@ -51,12 +54,18 @@ def _random_play(game: Game, actions: Actions, seed: int) -> Iterator[Outcome]:
             outcome = game.reset(None) if ended else game.step(actions.for_the_game(chosen))
 
 
-def _timed(play: Iterator[Outcome], times: list[tuple[float, float]]) -> Iterator[Outcome]:
-    """Notes each step's wall time and processor time."""
+def _noted(
+    play: Iterator[Outcome], times: list[tuple[float, float]], paid: Counter[tuple[float, bool]]
+) -> Iterator[Outcome]:
+    """Notes each step's wall time and processor time, and counts its reward and ending."""
+    is_a_start = True
     while True:
         wall, work = time.perf_counter(), time.process_time()
         outcome = next(play)
         times.append((time.perf_counter() - wall, time.process_time() - work))
+        ends = outcome.terminated or outcome.truncated
+        paid[outcome.reward, ends] += not is_a_start
+        is_a_start = ends
         yield outcome
 
 
@@ -70,27 +79,34 @@ def try_out(make: Make, steps: int = 0, seconds: float = inf) -> Trial:
     with blaming_the_environment(), callers_randomness_kept(), closing(_made(make, 0)) as game:
         actions = Actions.of(game.action_space)
         times: list[tuple[float, float]] = []
-        play = _timed(_random_play(game, actions, 0), times)
+        paid: Counter[tuple[float, bool]] = Counter()
+        play = _noted(_random_play(game, actions, 0), times, paid)
         observations, masked = [], False
         for outcome in islice(play, TRIAL_STEPS + 1):
             observations.append(deepcopy(outcome.observation))
             masked |= outcome.mask is not None
-        space = game.observation_space
+        space, moves = game.observation_space, [*pairwise(observations)]
         shapes = [getattr(leaf, "shape", None) or () for _, leaf in leaves(space)]
         if any(len(shape) > 1 for shape in shapes) and steps > TRIAL_STEPS:
             kept = np.random.default_rng(0).random(steps - TRIAL_STEPS)
+            kept = kept < KEPT_NUMBERS / sum(map(prod, shapes)) / steps
             deadline = time.perf_counter() + seconds
-            for is_kept in kept < KEPT_NUMBERS / sum(map(prod, shapes)) / steps:
+            for was_kept, is_kept in pairwise([True, *kept]):
                 if time.perf_counter() > deadline:
                     break
                 observation = next(play).observation
-                observations += [deepcopy(observation)] if is_kept else []
+                observation = deepcopy(observation) if was_kept or is_kept else None
+                moves += [(observations[-1], observation)] if was_kept else []
+                observations += [observation] if is_kept else []
         # A mean, since resets and pauses count; less the slowest step, which may load things.
         wall, work = np.mean(sorted(times[1:])[:-1], 0)
+        news = paid.total() - max(paid.values())
         return Trial(
             space,
             actions,
             observations,
+            moves,
+            len(times) / (news + 1),
             masked,
             step_seconds=float(wall),
             waits=bool(work < wall / 4),

@@ -19,7 +19,7 @@ from pixelq.learning.encoders import CustomEncoder
 from pixelq.runs.upgrades import with_its_limits_apart
 
 # A setting that an older format lacks is off by default, as those agents had it.
-FORMAT, FIRST_WITH_CHECKSUM = 5, 3
+FORMAT, FIRST_WITH_CHECKSUM = 6, 3
 HEADER_KEY = "pixelq"
 Weights = dict[str, Tensor]
 

@@ -22,7 +22,7 @@ from pixelq.files import UNFINISHED, cannot, check_version, replacing, write_tex
 from pixelq.runs.checkpoint import DamagedCheckpoint, open_checkpoint, write_checkpoint
 from pixelq.runs.upgrades import upgraded_settings
 
-FORMAT = 7
+FORMAT = 8
 SETTINGS, METRICS, EVALUATION, LOCK = "settings.toml", "metrics.jsonl", "evaluation.json", ".lock"
 BEST, LATEST, START = "best.safetensors", "latest.safetensors", "start.safetensors"
 CHECKS = "checks.jsonl"

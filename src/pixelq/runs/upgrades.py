@@ -19,6 +19,7 @@ ADDED: dict[int, Layer] = {
         "exploration.patience": 0,
     },
     6: {"picture.cells": False, "replay.shift": [0, 0]},
+    8: {"env.action_repeat": 1},
 }
 
 

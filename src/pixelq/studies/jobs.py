@@ -4,11 +4,12 @@ import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import product
+from math import inf
 from pathlib import Path
 from typing import Any
 
 from pixelq.config.settings import Settings
-from pixelq.config.sources import dotted
+from pixelq.config.sources import Layer, dotted
 from pixelq.envs.sources import GameOrMaker
 from pixelq.errors import NoBetterThanChance, PixelqError, UsersFailure, describe
 from pixelq.learning.ideas import Ideas
@@ -23,6 +24,7 @@ from pixelq.training.plan import Plan, make_plan
 SAME_ANYWHERE = {"machine.threads": 1, "machine.device": "cpu"}
 Begun = Mapping[tuple[str, str], Settings]  # by game and arm
 IDEAS = [field.name for field in fields(Ideas)]
+REPEAT = "env.action_repeat"
 PROCESS_BYTES = 600_000_000  # Python with its libraries loaded
 
 
@@ -63,25 +65,43 @@ def plan_jobs(
     the design names, and `begun` the settings that some arms keep.
     """
     code, begun, plans, jobs = code or {}, begun or {}, {}, {}
-    for (arm, changes), name in product(design.expanded_arms().items(), only or design.games):
-        terms, game = design.terms(name), code.get(name, name)
-        given = terms.settings | changes
+    arms = design.expanded_arms()
+
+    def planned(name: str, arm: str, under: Layer) -> Plan:
+        terms = design.terms(name)
+        given = terms.settings | arms[arm]
         preset = str(given.pop("preset", design.preset))
         names = {what: given.pop(what) for what in IDEAS if what in given}
         ideas = Ideas(**{what: code.get(str(name), name) or None for what, name in names.items()})
         try:
-            layers = [SAME_ANYWHERE, given, terms.budget]
-            plans[name, arm] = plan = make_plan(game, preset, layers, ideas, here=here)
+            layers = [SAME_ANYWHERE, under, given, terms.budget]
+            plan = make_plan(code.get(name, name), preset, layers, ideas, here=here)
             _check_for_a_study(plan.settings, here)
-            outline = plan.outline()
+            plan.outline()
         except PixelqError as error:
             raise PixelqError(f"the arm {arm!r} on {name}: {error}") from error
-        memory = sum(machine.memory_needs(plan.settings, outline).values()) + PROCESS_BYTES
+        return plan
+
+    repeats: dict[str, int] = {}  # the least of each game's arms that leave it to the defaults
+    for arm, name in product(arms, only or design.games):
+        plans[name, arm] = plan = planned(name, arm, {})
+        if REPEAT not in design.terms(name).settings | arms[arm]:
+            repeat = begun.get((name, arm), plan.settings).env.action_repeat
+            repeats[name] = min(repeats.get(name, repeat), repeat)
+    for (name, arm), plan in plans.items():
+        terms, game = design.terms(name), code.get(name, name)
+        given, least = terms.settings | arms[arm], repeats.get(name, inf)
+        # Else equal budgets in steps would cover different stretches of the game.
+        if plan.settings.budget.steps and plan.settings.env.action_repeat > least:
+            plans[name, arm] = plan = planned(name, arm, {REPEAT: least})
+        memory = sum(machine.memory_needs(plan.settings, plan.outline()).values()) + PROCESS_BYTES
         on_cuda = here and plan.settings.machine.device == "cuda"
         # All would use the first GPU, or the one game that there is.
         alone = on_cuda or ("env.count" in given and plan.source.may_exist_only_once)
         trial = Trial(name, arm, 0)
-        jobs[name, arm] = Job(trial, plan.settings, game, ideas, terms.episodes, 0, memory, alone)
+        jobs[name, arm] = Job(
+            trial, plan.settings, game, plan.ideas, terms.episodes, 0, memory, alone
+        )
     if not only:  # else a setting may be meant for a game that is left out
         _refuse_what_never_has_an_effect(design, plans, {arm for _, arm in begun})
     caps: dict[str, int] = {}  # one for all arms, or their scores would not compare

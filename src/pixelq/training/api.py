@@ -159,7 +159,8 @@ def resume(
 def _edits(state: State, settings: Settings, folder: RunFolder) -> dict[str, object]:
     try:
         upgrade_checkpoint(state)
-        return changed_keys(json.loads(state["settings"]), settings)
+        before = combine({"env.action_repeat": 1}, json.loads(state["settings"]))
+        return changed_keys(before, settings)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise PixelqError(f"the newest checkpoint in {folder.path} holds no run") from error
 

@@ -5,7 +5,13 @@ import numpy as np
 from pixelq.config.settings import BudgetSettings, Settings
 from pixelq.config.sources import Layer, combine, dotted
 from pixelq.envs.interface import Interface
-from pixelq.envs.motion import MOST_IN_MOTION, SAMPLED_FRAMES, TINY_IN_MOTION, share_in_motion
+from pixelq.envs.motion import (
+    MOST_IN_MOTION,
+    SAMPLED_FRAMES,
+    TINY_IN_MOTION,
+    pixels_a_step,
+    share_in_motion,
+)
 from pixelq.envs.source import Source
 from pixelq.learning.encoders import BY_TILES, is_large
 from pixelq.replay.layout import StreamLayout
@@ -18,20 +24,24 @@ WARM_UP_SHARE, STEPS_FOR_A_COPY, FEWEST_COPIES, ENOUGH_UPDATES = 0.1, 1000, 16, 
 # Steps for an update. With fewer, replaying pictures gains less than playing on.
 FEWEST_ON_PICTURES, FEWEST_ON_TINY_THINGS = 12, 24
 MOST_STEPS_TO_SHIFT = 48
+REPEATS = (3, 5)  # odd, since a switch or a quarter turn that is held must not undo itself
+MOST_PIXELS_IN_A_DECISION, FEWEST_DECISIONS_BETWEEN_NEWS = 2, 35
 
 
 def fitted(fast: Layer, source: Source, interface: Interface, chosen: Layer, cores: int) -> Layer:
     """`chosen` is what the user set, and will be laid over the result."""
     usual, given = Settings.checked(combine(fast, {"budget": chosen["budget"]})), dotted(chosen)
     grids = any(stream.kind != "features" for stream in interface.streams)
+    repeat = source.action_repeat if "env.action_repeat" in given else _repeat(source, interface)
     # Never a timing for a budget that must repeat exactly.
-    speed = source.steps_per_second(cores, source.settings.count, timed=usual.budget.seconds > 0)
+    speed = source.steps_per_second(cores, source.settings.count, usual.budget.seconds > 0, repeat)
     steps = _expected_steps(usual.budget, speed, "replay.warmup" in given)
     frame_bytes = sum(
         StreamLayout(one.kind, one.frame_shape).frame_bytes for one in interface.streams
     )
     others: Layer = {
         "replay.capacity": min(usual.replay.capacity, max(REPLAY_BYTES // frame_bytes, 10_000)),
+        "env.action_repeat": repeat,
         "learning.life_loss_ends": source.has_lives,
     }
     if isinstance(end := given.get("exploration.end"), float | int):
@@ -66,6 +76,19 @@ def switched_off(given: Layer) -> Layer:
         for switch, keys in overridden_by.items()
         if keys & given.keys() and switch not in given
     }
+
+
+def _repeat(source: Source, interface: Interface) -> int:
+    """Where rewards are frequent it gains nothing, and would only cost precision."""
+    trial, pictures = source.trial, interface.pictures
+    most = trial.steps_between_news / FEWEST_DECISIONS_BETWEEN_NEWS
+    may_hold = not (interface.masked or source.has_its_own_pace)
+    if not (may_hold and pictures) or pictures.cell or most < min(REPEATS):
+        return 1
+    moves = trial.moves[:: 1 + len(trial.moves) // SAMPLED_FRAMES]
+    speed = pixels_a_step([(pictures(before), pictures(after)) for before, after in moves])
+    most = min(most, MOST_PIXELS_IN_A_DECISION / speed)
+    return max((one for one in REPEATS if one <= most), default=1)
 
 
 def _expected_steps(budget: BudgetSettings, speed: float, paced_by_hand: bool) -> float:

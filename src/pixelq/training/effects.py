@@ -11,7 +11,8 @@ from pixelq.learning.ideas import Ideas
 
 # What a checkpoint's weights and replay were made under.
 FIXED = (
-    *("seed", "env.id", "env.pixels", "env.codes", "env.count", "picture.", "network."),
+    *("seed", "env.id", "env.pixels", "env.codes", "env.count", "env.action_repeat"),
+    *("picture.", "network."),
     *("replay.capacity", "replay.n_step", "replay.sequence", "target.update"),
     *("learning.rewards", "learning.life_loss_ends", "learning.optimiser"),
 )
@@ -58,6 +59,11 @@ def _rules(
     yield rewards != "scaled", "learning.easing", f"with learning.rewards = {rewards!r}"
     yield not source.has_lives, "learning.life_loss_ends", "off Atari"
     yield not source.works_alongside, "env.stepping", "on the built-in games"
+    yield (
+        source.has_its_own_pace,
+        "env.action_repeat",
+        "on the built-in games, or on Atari, which has its frameskip",
+    )
     yield update == "none", "target.interval", "with target.update = 'none'"
     yield update != "dynamic", "target.slope", f"with target.update = {update!r}"
     with_schedule = f"with exploration.schedule = {schedule!r}"

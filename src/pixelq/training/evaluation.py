@@ -82,14 +82,14 @@ def evaluate(
     ):
         with closing(source.open(interface, copies, cores)) as envs:
             played = Rounds(agent.actor(copies), envs, request.episodes, seed)
-            cap = play(played, seconds, callback=tell)
+            cap = (play(played, seconds, callback=tell) or 0) * source.action_repeat
         chance = None
         if baseline:
             seconds = min(max(time.perf_counter() - started, RANDOM_SECONDS), seconds / 2)
             steps = max(RANDOM_SHARE * played.steps * copies, RANDOM_STEPS)
             wanted = max(int(RANDOM_SHARE * len(played.episodes)), RANDOM_COPIES)
             chance = Chance(agent.network.layout, copies := min(wanted, most, EPISODES), seed)
-            with closing(source.open(interface, copies, cores, cap or 0)) as envs:
+            with closing(source.open(interface, copies, cores, cap)) as envs:
                 _play_at_random(chance, envs, played, seed, seconds, steps / copies)
     training = run.last_metrics() if (run := run_of(agent)) else {}
     result = chance.beside(played, training) if chance else summarise(played.episodes)

@@ -97,6 +97,7 @@ def make_plan(
         defaults = fitted(defaults, source, interface, chosen, machine.cores(early.machine.threads))
     settings = Settings.checked(combine(defaults, chosen))
     source.settings = settings.env
+    interface = source.paced(interface)
 
     changed = changed_keys(_full(combine(defaults, inherited, preset_values, *stored)), settings)
     colour = bool(interface.pictures and interface.pictures.in_colour)
@@ -172,7 +173,8 @@ def _inherited(start: Description) -> Layer:
     rewards = "sign" if start.network.bins else "scaled"
     no_beginner = {"learning.easing": 0, "exploration.patience": 0}
     network = start.network.model_dump(mode="json")
-    return picture | no_beginner | {"network": network, "learning.rewards": rewards}
+    as_learned = {"network": network, "env.action_repeat": start.env.action_repeat}
+    return picture | no_beginner | as_learned | {"learning.rewards": rewards}
 
 
 def _check_fit(start: Agent, plan: Plan) -> None:

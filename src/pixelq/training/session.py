@@ -85,7 +85,7 @@ class Session:
             names = ", ".join(repr(".".join(map(str, path))) for path in paths)
             warnings.warn(f"left out of the observation, as not numbers: {names}", stacklevel=1)
         log.info("Sees: %s", "; ".join(stream.summary for stream in interface.streams))
-        log.info("Acts: %s%s", interface.actions.summary, ", masked" * interface.masked)
+        log.info("Acts: %s", interface.acts)
         log.info(
             "Plays: %s, with a warm-up of %s steps and an update every %g",
             f"{settings.env.count:,} cop{'y' if settings.env.count == 1 else 'ies'}"

@@ -80,13 +80,15 @@ class Playback:
 
     def episode(self) -> Iterator[Moment]:
         step, total = self._game.reset(next(self._seeds)), 0.0
-        while True:
-            self._actor.see(step)
-            actions, total = self._actor.choose(), total + float(step.rewards[0])
-            if not step.truncated[0]:
+        for age in count():
+            if age % self.source.action_repeat == 0:
+                self._actor.see(step)
+                actions = self._actor.choose()
                 seen = _as_seen(self._interface.streams[0], step.frames[0][0])
                 bars = self._bars(actions[0].tolist())
                 heat = self.saliency() if self._explained else None
+            total += float(step.rewards[0])
+            if not step.truncated[0]:
                 yield Moment(self._game.render(), seen, *bars, score_after(step, total), heat)
             if step.terminated[0] or step.truncated[0]:
                 return

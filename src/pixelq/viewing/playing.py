@@ -55,12 +55,13 @@ class Contestant:
         self.game = game
 
     def start(self, seed: int) -> None:
-        self.step, self._total = self.game.reset(seed), 0.0
+        self.step, self._total, self.age = self.game.reset(seed), 0.0, 0
 
     def move(self, actions: Array) -> None:
         self.game.send(actions)
         self.step = self.game.receive()
         self._total += float(self.step.rewards[0])
+        self.age += 1
 
     @property
     def score(self) -> float:
@@ -100,6 +101,7 @@ class Match:
         self._controls: Controls | None = None
         self.frames_per_second, self._random = source.frames_per_second, np.random.default_rng(seed)
         self._actor, self.best = agent.actor(1) if agent else None, 0.0
+        self._ghosts_repeat = ghosts[0].action_repeat if ghosts else 1
         with ExitStack() as stack:
             games = [
                 stack.enter_context(closing(one.open(seen, 1, 1, shown=True)))
@@ -143,8 +145,10 @@ class Match:
         self.best = max(self.best, self.person.score)
         for ghost in self.ghosts:
             if self._actor and not ghost.is_over:
-                self._actor.see(ghost.step)
-                ghost.move(self._actor.choose())
+                if ghost.age % self._ghosts_repeat == 0:
+                    self._actor.see(ghost.step)
+                    self._actor.choose()
+                ghost.move(self._actor.choice.actions)
 
     def _draw(self) -> Array:
         picture, others = self.person.game.render(), {"BEST": self.best}

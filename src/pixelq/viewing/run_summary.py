@@ -91,7 +91,9 @@ class RunSummary:
             return
         source, interface = game_for(agent, env)
         copies = min(most_copies(agent, source), FORESIGHT_COPIES)
-        with closing(source.open(interface, copies, 1, trace.LONGEST)) as envs:
+        with closing(
+            source.open(interface, copies, 1, trace.LONGEST * source.action_repeat)
+        ) as envs:
             rounds = Rounds(agent.actor(copies), envs, FORESIGHT_EPISODES, derived(0, Use.CHECKS))
             play(rounds, FORESIGHT_SECONDS, enough_steps=CLIP_STEPS)
         unit = agent.description.reward_scale

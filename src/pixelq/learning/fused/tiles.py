@@ -1,7 +1,7 @@
 """The `rows` and `centred` encoders, one picture at a time, so that nothing leaves the cache.
 
-Going backwards looks at each picture again, which is quicker than storing what was seen. A tile that
-repeats the one before it, as on a plain background, goes through the first layer only once.
+Going backwards looks at each picture again, which is quicker than storing what was seen. A tile
+that repeats the one before it, as on a plain background, goes through the first layer only once.
 """
 
 from collections.abc import Callable
