@@ -88,8 +88,8 @@ def try_out(make: Make, steps: int = 0, seconds: float = inf) -> Trial:
         space, moves = game.observation_space, [*pairwise(observations)]
         shapes = [getattr(leaf, "shape", None) or () for _, leaf in leaves(space)]
         if any(len(shape) > 1 for shape in shapes) and steps > TRIAL_STEPS:
-            kept = np.random.default_rng(0).random(steps - TRIAL_STEPS)
-            kept = kept < KEPT_NUMBERS / sum(map(prod, shapes)) / steps
+            draws = np.random.default_rng(0).random(steps - TRIAL_STEPS)
+            kept = draws < KEPT_NUMBERS / sum(map(prod, shapes)) / steps
             deadline = time.perf_counter() + seconds
             for was_kept, is_kept in pairwise([True, *kept]):
                 if time.perf_counter() > deadline:

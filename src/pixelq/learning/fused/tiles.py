@@ -134,7 +134,10 @@ def _blank(stack: tuple[int, ...], weights: tuple[int, ...], bins: int, owner: o
     (height, width, depth), (columns, channels, outputs) = stack, weights
     cells, rows = room(width, height, channels), room(height, outputs)
     return Seen(
-        *(room(height * width, size) for size in (depth, channels, channels, LANES)),
+        room(height * width, depth),
+        room(height * width, channels),
+        room(height * width, channels),
+        room(height * width, LANES),
         cells,
         room(width, height),
         room(1, height),
