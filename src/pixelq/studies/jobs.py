@@ -67,7 +67,8 @@ def plan_jobs(
     code, begun, plans, jobs = code or {}, begun or {}, {}, {}
     arms = design.expanded_arms()
 
-    def planned(name: str, arm: str, under: Layer) -> Plan:
+    def planned(name: str, arm: str, under: Layer) -> tuple[Plan, int]:
+        """Also the bytes that it needs."""
         terms = design.terms(name)
         given = terms.settings | arms[arm]
         preset = str(given.pop("preset", design.preset))
@@ -77,30 +78,31 @@ def plan_jobs(
             layers = [SAME_ANYWHERE, under, given, terms.budget]
             plan = make_plan(code.get(name, name), preset, layers, ideas, here=here)
             _check_for_a_study(plan.settings, here)
-            plan.outline()
+            outline = plan.outline()
         except PixelqError as error:
             raise PixelqError(f"the arm {arm!r} on {name}: {error}") from error
-        return plan
+        return plan, sum(machine.memory_needs(plan.settings, outline).values()) + PROCESS_BYTES
 
+    memories: dict[tuple[str, str], int] = {}
     repeats: dict[str, int] = {}  # the least of each game's arms that leave it to the defaults
     for arm, name in product(arms, only or design.games):
-        plans[name, arm] = plan = planned(name, arm, {})
+        plans[name, arm], memories[name, arm] = planned(name, arm, {})
         if REPEAT not in design.terms(name).settings | arms[arm]:
-            repeat = begun.get((name, arm), plan.settings).env.action_repeat
+            repeat = begun.get((name, arm), plans[name, arm].settings).env.action_repeat
             repeats[name] = min(repeats.get(name, repeat), repeat)
     for (name, arm), plan in plans.items():
         terms, game = design.terms(name), code.get(name, name)
         given, least = terms.settings | arms[arm], repeats.get(name, inf)
         # Else equal budgets in steps would cover different stretches of the game.
         if plan.settings.budget.steps and plan.settings.env.action_repeat > least:
-            plans[name, arm] = plan = planned(name, arm, {REPEAT: least})
-        memory = sum(machine.memory_needs(plan.settings, plan.outline()).values()) + PROCESS_BYTES
+            plan, memories[name, arm] = planned(name, arm, {REPEAT: least})
+            plans[name, arm] = plan
         on_cuda = here and plan.settings.machine.device == "cuda"
         # All would use the first GPU, or the one game that there is.
         alone = on_cuda or ("env.count" in given and plan.source.may_exist_only_once)
         trial = Trial(name, arm, 0)
         jobs[name, arm] = Job(
-            trial, plan.settings, game, plan.ideas, terms.episodes, 0, memory, alone
+            trial, plan.settings, game, plan.ideas, terms.episodes, 0, memories[name, arm], alone
         )
     if not only:  # else a setting may be meant for a game that is left out
         _refuse_what_never_has_an_effect(design, plans, {arm for _, arm in begun})
